@@ -1,0 +1,1 @@
+"""Configs, data files, run folders, figures and the command line."""

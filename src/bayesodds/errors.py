@@ -1,0 +1,33 @@
+"""The refusals, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BayesOddsError(Exception):
+    """Base of every refusal."""
+
+
+class InputError(BayesOddsError, ValueError):
+    """An argument, config or data file is invalid."""
+
+
+class ModelError(BayesOddsError, ValueError):
+    """The model cannot run on these data, or has no marginal likelihood."""
+
+
+class NotApplicableError(BayesOddsError):
+    """The method cannot be used on this model."""
+
+
+class UnreliableError(BayesOddsError):
+    """An estimate was made, but its diagnostics failed."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """Return a sentence that names the nearest choice, or else all of them."""
+    names = list(choices)
+    nearest = get_close_matches(str(word), names, n=1, cutoff=0.5)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The choices are: {', '.join(names) or 'none'}."

@@ -1,0 +1,1 @@
+"""Estimators of the marginal likelihood: one file a method, one signature."""

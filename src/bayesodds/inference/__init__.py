@@ -1,0 +1,1 @@
+"""Optimisers, proposals, samplers and diagnostics. They see only a target."""

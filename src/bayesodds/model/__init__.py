@@ -1,0 +1,1 @@
+"""From a NumPyro function to a flat target density."""

@@ -1,0 +1,129 @@
+"""Checks that a model has a marginal likelihood, and that its data and parameters are valid."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+from numpyro.distributions.util import is_identically_one
+
+from bayesodds.errors import ModelError
+from bayesodds.model.distributions import unwrap
+
+Site = dict[str, Any]
+# A finding is keyed by (kind, site, detail), and holds one truth value a prior draw.
+Findings = dict[tuple[str, str, str], Any]
+# A prior may give this share of its mass to invalid parameters; there the likelihood is zero.
+_MOST_INVALID_SHARE = 0.02
+
+
+def check_site(site: Site) -> None:
+    """Refuse a site that leaves the marginal likelihood undefined."""
+    name = site["name"]
+    # LocScaleReparam's parameter changes the coordinates, not the model.
+    if site["type"] == "param" and not name.endswith("_centered"):
+        raise ModelError(
+            f"Site {name!r} is a numpyro.param, which would be held fixed and not integrated. "
+            "Give it a prior with numpyro.sample, or pass it as a hyperparameter."
+        )
+    if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+        raise ModelError(f"Plate {name!r} subsamples. Evidence needs all the data: drop subsample_size.")
+    if site["type"] != "sample" or site["is_observed"]:
+        return
+    base, masks = unwrap(site["fn"])
+    if isinstance(base, dist.ImproperUniform) or any(mask is False for mask in masks):
+        raise ModelError(
+            f"Site {name!r} has an improper or masked prior, so the marginal likelihood is "
+            "undefined. Give it a proper prior."
+        )
+    if isinstance(base, dist.Delta):
+        raise ModelError(f"Site {name!r} is a latent Delta. Use numpyro.deterministic.")
+    if site["scale"] is not None and not is_identically_one(site["scale"]):
+        raise ModelError(f"The prior of {name!r} is scaled, so its mass is not 1. Scale only observed sites.")
+    if base.support.is_discrete and not base.has_enumerate_support:
+        raise ModelError(
+            f"Site {name!r} is a latent {type(base).__name__}, which cannot be summed out. If it "
+            "is data, pass it in. Otherwise give it a finite support, as with Categorical."
+        )
+
+
+def check_plates(samples: list[Site]) -> None:
+    """Refuse batch axes that no plate declares: they would be mistaken for enumerated ones."""
+    for site in samples:
+        value_shape = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - site["fn"].event_dim]
+        shape = jnp.broadcast_shapes(site["fn"].batch_shape, value_shape)
+        declared = {frame.dim for frame in site["cond_indep_stack"]}
+        undeclared = [dim for dim in range(-len(shape), 0) if shape[dim] > 1 and dim not in declared]
+        # A scan adds one leading axis of its own.
+        if len(undeclared) > bool(site.get("_control_flow_done")):
+            raise ModelError(
+                f"Site {site['name']!r} has a batch axis outside any plate. To sum out discrete latents, "
+                "declare every batch axis with numpyro.plate or .to_event()."
+            )
+
+
+def _anywhere(flags: Any, event_dim: int, masks: list[Any]) -> Array:
+    """Whether any unmasked batch entry is flagged."""
+    flags = jnp.any(jnp.asarray(flags), axis=tuple(range(-event_dim, 0)))
+    return reduce(jnp.logical_and, masks, flags).any()
+
+
+def _parameter_findings(name: str, fn: Any, masks: list[Any]) -> Iterator[tuple[Any, Array]]:
+    for parameter, value in vars(fn).items():
+        constraint = fn.arg_constraints.get(parameter)
+        if isinstance(value, dist.Distribution) and not masks:
+            yield from _parameter_findings(name, unwrap(value)[0], [])
+        if constraint is None or value is None or constraints.is_dependent(constraint):
+            continue
+        detail = f"{parameter} of {type(fn).__name__} must satisfy {type(constraint).__name__.strip('_')}"
+        yield ("invalid", name, detail), _anywhere(jnp.logical_not(constraint(value)), 0, masks)
+        # Vague priors underflow onto a bound harmlessly. Only crossing one is a fault.
+        low, high = getattr(constraint, "lower_bound", -np.inf), getattr(constraint, "upper_bound", np.inf)
+        if constraint.event_dim == 0:
+            yield ("crossed", name, detail), _anywhere((value < low) | (value > high), 0, masks)
+
+
+def inspect_site(site: Site) -> Findings:
+    """Return what is invalid at a sample site, as traced truth values."""
+    name, value = site["name"], site["value"]
+    base, masks = unwrap(site["fn"])
+    if isinstance(base, dist.Unit):
+        return {("nan-factor", name, ""): _anywhere(jnp.isnan(base.log_factor), 0, masks)}
+    findings = dict(_parameter_findings(name, base, masks))
+    if site["is_observed"]:
+        findings["nan", name, ""] = _anywhere(jnp.isnan(value), base.event_dim, masks)
+        outside = jnp.logical_not(base.support(value))
+        findings["support", name, type(base).__name__] = _anywhere(outside, 0, masks)
+    elif masks and not base.support.is_discrete and not name.endswith("_unobserved"):
+        findings["masked", name, ""] = jnp.logical_not(reduce(jnp.logical_and, masks, jnp.asarray(True))).any()
+    return findings
+
+
+_MESSAGES = {
+    "nan": "The data at site {site!r} contain NaN. Drop those rows for every model, or mask them.",
+    "masked": "The prior of {site!r} is partly masked, which makes it improper. "
+    "Mask only the observed sites.",
+    "invalid": "Site {site!r} has an invalid or NaN parameter: {detail}. "
+    "Check the hyperparameters and the data that feed it.",
+    "crossed": "The prior often gives site {site!r} an invalid parameter: {detail}. "
+    "Constrain the prior, or use a link function.",
+    "support": "The data at site {site!r} lie outside the support of its {detail} distribution.",
+    "nan-factor": "The factor {site!r} is NaN. Check the data that feed it.",
+}
+
+
+def raise_findings(findings: Findings, sites: tuple[str, ...], possible: bool) -> None:
+    """Refuse the first faulty site. `possible` says that some point has a finite density."""
+    for site in sites:
+        for kind, message in _MESSAGES.items():
+            for (found, where, detail), flags in findings.items():
+                if (found, where) != (kind, site):
+                    continue
+                least = {"crossed": _MOST_INVALID_SHARE, "masked": 1e-9}.get(kind, 1.0)
+                # Support may depend on a latent, and few prior draws may then cover the data.
+                if np.mean(flags) >= least and not (possible and kind in ("support", "nan-factor")):
+                    raise ModelError(message.format(site=site, detail=detail))

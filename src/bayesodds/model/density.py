@@ -1,0 +1,94 @@
+"""The log density of a NumPyro model at a flat, unconstrained point."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.infer.util import compute_log_probs
+
+from bayesodds.model.arguments import Call
+from bayesodds.model.checks import Site
+from bayesodds.model.distributions import Placed, place, unmask, unwrap, widen
+from bayesodds.model.enumeration import sum_out
+from bayesodds.model.layout import Layout
+
+# Larger deterministic sites, typically one value a data row, would dwarf the other draws.
+MAX_DETERMINISTIC_SIZE = 5_000
+
+
+class Density(NamedTuple):
+    """`log_prior` is the density of the free values, so it includes `log_jacobian`."""
+
+    log_joint: Array
+    log_prior: Array
+    log_likelihood: Array
+    log_jacobian: Array
+    values: dict[str, Array]
+
+
+def _placer(parts: dict[str, Array]) -> Callable[[Site], Any]:
+    """Return a `substitute_fn` that sets latents from free values. Only those work in scan."""
+
+    def place_site(site: Site) -> Any:
+        if site["type"] != "sample":
+            return None
+        site["fn"] = widen(site["fn"])
+        if site["is_observed"]:
+            return None
+        # Masked latents that get this far are padding, whose prior must still sum to 1.
+        fn = site["fn"] = unmask(site["fn"])
+        if site["name"] not in parts:
+            return None
+        free = parts[site["name"]]
+        step = site["infer"].get("_scan_current_index")
+        value, log_density, log_jacobian = place(fn, free if step is None else free[step])
+        site["fn"] = Placed(log_density, jnp.broadcast_to(log_jacobian, log_density.shape), fn.event_shape)
+        site["kwargs"]["sample_shape"] = ()
+        return value
+
+    return place_site
+
+
+def _impossible(site: Site) -> Array:
+    """Whether a rate of exactly 0 or 1 rules the data out, which NumPyro's clamping hides."""
+    base, masks = unwrap(site["fn"])
+    if not isinstance(base, dist.BernoulliProbs | dist.BinomialProbs):
+        return jnp.asarray(False)
+    value, trials = site["value"], getattr(base, "total_count", 1)
+    ruled_out = jnp.asarray(((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials)))
+    for mask in masks:
+        ruled_out = ruled_out & mask
+    return ruled_out.any()
+
+
+def evaluate(call: Call, layout: Layout, arguments: list[Any], point: Array) -> Density:
+    """Run the model at `point`, with any discrete latents summed out."""
+    model = handlers.substitute(call.run, substitute_fn=_placer(layout.split(point)))
+    zero = jnp.zeros(())
+    if layout.discrete:
+        log_joint, log_prior, trace = sum_out(model, arguments, layout)
+        log_likelihood = log_joint - log_prior
+    else:
+        terms, trace = compute_log_probs(model, (arguments,), {}, {})
+        log_prior = sum((terms[latent.name] for latent in layout.latents), zero)
+        observed = [name for name in terms if trace[name]["is_observed"]]
+        log_likelihood = sum((terms[name] for name in observed), zero)
+        for name in observed if not layout.latents else ():
+            log_likelihood = jnp.where(_impossible(trace[name]), -jnp.inf, log_likelihood)
+        log_joint = log_prior + log_likelihood
+
+    shapes = {latent.name: latent.shape for latent in layout.latents}
+    shapes |= {n: s for n, s in layout.deterministic if math.prod(s) <= MAX_DETERMINISTIC_SIZE}
+    # A value that depends on a summed-out site has grown an axis, and is no draw.
+    values = {
+        name: jnp.reshape(trace[name]["value"], shape)
+        for name, shape in shapes.items()
+        if jnp.size(trace[name]["value"]) == math.prod(shape)
+    }
+    placed = [unwrap(trace[latent.name]["fn"])[0] for latent in layout.latents]
+    log_jacobian = sum((fn.log_jacobian.sum() for fn in placed), zero)
+    return Density(log_joint, log_prior, log_likelihood, log_jacobian, values)

@@ -1,0 +1,146 @@
+"""Run a model forwards, to learn its sites and map their values to one flat vector."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro import handlers
+from numpyro.distributions import constraints
+from numpyro.distributions.transforms import IdentityTransform, biject_to
+
+from bayesodds.errors import InputError, ModelError
+from bayesodds.model.arguments import Call
+from bayesodds.model.checks import Findings, Site, check_plates, check_site, inspect_site
+from bayesodds.model.distributions import is_exact_at_bounds, unwrap
+
+MAX_DIM = 3_000
+# Beyond these NumPyro's exp underflows and its sigmoid is clipped.
+_EXP_REACH, _SIGMOID_REACH = 700.0, 32.0
+
+
+@dataclass(frozen=True)
+class Latent:
+    """A continuous latent site. Its density is accurate for free values within `reach`."""
+
+    name: str
+    shape: tuple[int, ...]
+    free_shape: tuple[int, ...]
+    constrained: bool
+    reach: float
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.free_shape)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sites of a model, in program order."""
+
+    latents: tuple[Latent, ...]
+    discrete: tuple[str, ...]
+    sites: tuple[str, ...]
+    deterministic: tuple[tuple[str, tuple[int, ...]], ...]
+    plate_depth: int
+    can_draw_prior: bool
+
+    @property
+    def dim(self) -> int:
+        return sum(latent.size for latent in self.latents)
+
+    def by_coordinate(self, attribute: str) -> np.ndarray:
+        """Return an attribute of the latents, repeated for each of their coordinates."""
+        values = [getattr(latent, attribute) for latent in self.latents]
+        return np.repeat(values, np.array([latent.size for latent in self.latents], int))
+
+    def split(self, point: Array) -> dict[str, Array]:
+        """Cut a flat point into the free values of each site."""
+        parts, start = {}, 0
+        for latent in self.latents:
+            parts[latent.name] = point[start : start + latent.size].reshape(latent.free_shape)
+            start += latent.size
+        return parts
+
+
+def _free_value(site: Site) -> tuple[Latent, Array]:
+    fn, support = site["fn"], site["fn"].support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    try:
+        transform = biject_to(support)
+    except NotImplementedError as error:
+        raise ModelError(
+            f"Site {site['name']!r} has a support that NumPyro cannot unconstrain. Reparameterise it."
+        ) from error
+    free = jnp.asarray(transform.inv(site["value"]), float)
+    constrained = not isinstance(transform, IdentityTransform)
+    reach = np.inf
+    if hasattr(support, "lower_bound") or hasattr(support, "upper_bound"):
+        # A draw that rounded onto its bound still has to be a usable point.
+        free = jnp.clip(free, -_EXP_REACH, _EXP_REACH)
+        reach = _SIGMOID_REACH if isinstance(support, constraints.interval) else _EXP_REACH - 10
+    elif support is constraints.simplex:
+        free = jnp.clip(jnp.nan_to_num(free), -_EXP_REACH, _EXP_REACH)
+    if is_exact_at_bounds(fn):
+        reach = np.inf
+    return Latent(site["name"], jnp.shape(site["value"]), free.shape, constrained, reach), free
+
+
+def run_forwards(
+    call: Call, arguments: list[Any], key: Array, given: dict[str, Array]
+) -> tuple[Layout, Array, Findings]:
+    """Draw from the prior whatever is not `given`, and return the flat point it maps to."""
+    unsampled = []
+
+    def draw(site: Site) -> Any:
+        check_site(site)
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        if site["name"] in given:
+            return given[site["name"]]
+        fn, options = site["fn"], site["kwargs"]
+        try:
+            return fn(**options)
+        except NotImplementedError:  # a user's distribution with only a log_prob
+            unsampled.append(site["name"])
+            transform = biject_to(fn.support)
+            shape = transform.inverse_shape(fn.shape(options["sample_shape"]))
+            return transform(jax.random.normal(options["rng_key"], shape))
+
+    model = handlers.substitute(handlers.seed(call.run, key), substitute_fn=draw)
+    trace = handlers.trace(model).get_trace(arguments)
+    findings: Findings = {}
+    latents, parts, discrete = [], [jnp.zeros(0)], []
+    samples = [site for site in trace.values() if site["type"] == "sample"]
+    for site in samples:
+        check_site(site)  # again: handlers round a scan act only after its body has run
+        findings |= inspect_site(site)
+        if site["is_observed"]:
+            continue
+        if unwrap(site["fn"])[0].support.is_discrete:
+            discrete.append(site["name"])
+        else:
+            latent, free = _free_value(site)
+            latents.append(latent)
+            parts.append(free.ravel())
+
+    dims = [frame.dim for site in samples for frame in site["cond_indep_stack"] if frame.dim]
+    layout = Layout(
+        tuple(latents),
+        tuple(discrete),
+        tuple(site["name"] for site in samples),
+        tuple((n, jnp.shape(s["value"])) for n, s in trace.items() if s["type"] == "deterministic"),
+        plate_depth=-min(dims, default=0),
+        can_draw_prior=not unsampled,
+    )
+    if discrete:
+        check_plates(samples)
+    if not samples:
+        raise ModelError("The model has no numpyro.sample or numpyro.factor statement.")
+    if layout.dim > MAX_DIM:
+        raise InputError(f"The model has {layout.dim:,} continuous parameters; the limit is {MAX_DIM:,}.")
+    return layout, jnp.concatenate(parts), findings

@@ -1,0 +1,122 @@
+"""A traced function whose identity is its operations, not the Python object behind it.
+
+Compiled code is cached by that identity. So a model that was redefined, wrapped in a new
+lambda or given other numbers reuses its code, and one whose globals changed never does wrongly.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+_JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
+# Their other parameters are derivative rules, made anew by every trace.
+_CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
+# Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
+_COSTS = {"lgamma": 30.0, "digamma": 30.0, "igamma": 300.0, "pow": 15.0, "erf": 5.0, "erfc": 10.0}
+_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "gather"), 4.0)
+
+
+def _open(jaxpr: Any) -> Any:
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def _describe_value(value: Any) -> Iterator[str]:
+    if isinstance(value, _JAXPRS):
+        yield from _describe_value(tuple(getattr(value, "consts", ())))
+        yield from _describe(_open(value))
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _describe_value(item)
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        extended = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(value) if extended else value)
+        yield f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+    else:
+        yield repr(value)
+
+
+def _describe(jaxpr: Any) -> Iterator[str]:
+    """Yield everything that decides what a jaxpr computes. Its printed form omits constants."""
+    numbers: dict[Any, int] = {}
+
+    def define(variables: Any) -> Iterator[str]:
+        for variable in variables:
+            numbers[variable] = len(numbers)
+            yield f"{getattr(variable.aval, 'dtype', '')}{getattr(variable.aval, 'shape', '')}"
+
+    def use(variables: Any) -> Iterator[str]:
+        for variable in variables:
+            if isinstance(variable, core.Literal):
+                yield from _describe_value(variable.val)
+            else:
+                yield f"v{numbers[variable]}"
+
+    yield from define([*jaxpr.constvars, *jaxpr.invars])
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        yield from use(equation.invars)
+        for name, value in equation.params.items():
+            if name == "call_jaxpr" or equation.primitive.name not in _CUSTOM_DERIVATIVES:
+                yield from _describe_value(value)
+        yield from define(equation.outvars)
+    yield from use(jaxpr.outvars)
+
+
+def _measure(jaxpr: Any) -> tuple[float, int]:
+    """Return the rough cost of one call, and the size of its largest intermediate."""
+    cost, largest = 0.0, 1
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
+        largest = max([largest, *sizes])
+        inner = [_open(v) for v in jax.tree.leaves(equation.params) if isinstance(v, _JAXPRS)]
+        for inner_cost, inner_largest in map(_measure, inner):
+            cost += inner_cost * equation.params.get("length", 1)
+            largest = max(largest, inner_largest)
+        if name == "dot_general":
+            (summed, _), _ = equation.params["dimension_numbers"]
+            cost += 0.1 * sizes[0] * math.prod(equation.invars[0].aval.shape[i] for i in summed)
+        elif name == "cholesky":
+            cost += 0.05 * sizes[0] * equation.outvars[0].aval.shape[-1]
+        elif not inner:
+            cost += _COSTS.get(name, 0.3) * sum(sizes)
+    return cost, largest
+
+
+@dataclass(frozen=True)
+class _Code:
+    fingerprint: str
+    outputs: Any
+    jaxpr: Any = field(compare=False, repr=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Program:
+    """Traced code and the arrays it closed over. Under `jit` the arrays are arguments."""
+
+    constants: list[Any]
+    code: _Code = field(metadata={"static": True})
+
+    @classmethod
+    def trace(cls, function: Callable[..., Any], *examples: Any) -> "Program":
+        """Trace `function` on arguments shaped like `examples`."""
+        # A new lambda, because JAX would otherwise hand back a stale trace of `function`.
+        closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+        fingerprint = hashlib.sha256("|".join(_describe(closed.jaxpr)).encode()).hexdigest()
+        code = _Code(fingerprint, jax.tree.structure(shapes), closed.jaxpr)
+        return cls(jax.device_put(list(closed.consts)), code)
+
+    def __call__(self, *arguments: Any) -> Any:
+        flat = jax.core.eval_jaxpr(self.code.jaxpr, self.constants, *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(self.code.outputs, flat)
+
+    def measure(self) -> tuple[float, int]:
+        """Return the rough nanoseconds of one call, and the size of its largest array."""
+        return _measure(self.code.jaxpr)

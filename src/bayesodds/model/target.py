@@ -1,0 +1,161 @@
+"""The flat target that every sampler and estimator works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.distributions.distribution import validation_enabled
+
+from bayesodds.errors import InputError
+from bayesodds.model.arguments import Call, trace_with_arguments
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.checks import Findings
+from bayesodds.model.density import Density, evaluate
+from bayesodds.model.layout import Layout, run_forwards
+from bayesodds.model.program import Program
+from bayesodds.numerics.batches import batch_size, in_batches, map_rows, quick_jit
+from bayesodds.numerics.weights import Floats
+
+MAX_ARRAY_SIZE = 200_000_000
+_STATIC = {"static": True}
+
+
+def _zero_if_nan(log_value: Array) -> Array:
+    """Overflow far in the tails gives NaN or infinity; no mass lies there."""
+    return jnp.where(log_value < jnp.inf, log_value, -jnp.inf)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Target:
+    """A model's density over R^dim. As a pytree its leaves are the data and hyperparameters.
+
+    Methods on one point can be traced. Those in the plural take and return NumPy batches.
+    """
+
+    arguments: list[Any]
+    density: Program
+    forwards: Program
+    layout: Layout = field(metadata=_STATIC)
+    cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
+    batch: int = field(metadata=_STATIC)  # points to evaluate at once
+
+    @property
+    def dim(self) -> int:
+        return self.layout.dim
+
+    def at(self, point: Array) -> Density:
+        """Return all that the model computes at a point. Unused parts cost nothing under jit."""
+        return self.density(self.arguments, point)
+
+    def log_joint(self, point: Array) -> Array:
+        return _zero_if_nan(self.at(point).log_joint)
+
+    def log_prior(self, point: Array) -> Array:
+        return _zero_if_nan(self.at(point).log_prior)
+
+    def log_likelihood(self, point: Array) -> Array:
+        return _zero_if_nan(self.at(point).log_likelihood)
+
+    def map(self, function: Callable[..., Any], *rows: Any) -> Any:
+        """Apply a function that evaluates the model to each row, within the memory of a batch."""
+        return map_rows(function, rows, self.batch)
+
+    def log_joints(self, points: Floats) -> Floats:
+        return in_batches(partial(_log_joints, self), points, self.batch)
+
+    def log_parts(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the log prior, the log likelihood and the log Jacobian within the former."""
+        return in_batches(partial(_log_parts, self), points, self.batch)
+
+    def scores(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log joint and its gradient."""
+        return in_batches(partial(_scores, self), points, min(self.batch, 256))
+
+    def constrain(self, points: Floats) -> dict[str, Floats]:
+        """Return the values of the latent and deterministic sites."""
+        values = in_batches(partial(_values, self), points, self.batch)
+        order = [latent.name for latent in self.layout.latents]
+        return {name: values[name] for name in [*order, *values] if name in values}
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
+        """Return flat prior draws, and what is invalid at each."""
+        seeds = rng.integers(2**63, size=count)
+        return in_batches(partial(_prior_draws, self), seeds, min(self.batch, 256))
+
+
+@jax.jit
+def _log_joints(target: Target, points: Array) -> Array:
+    return jax.vmap(target.log_joint)(points)
+
+
+@jax.jit
+def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
+    density = jax.vmap(target.at)(points)
+    return _zero_if_nan(density.log_prior), _zero_if_nan(density.log_likelihood), density.log_jacobian
+
+
+@jax.jit
+def _scores(target: Target, points: Array) -> tuple[Array, Array]:
+    return jax.vmap(jax.value_and_grad(target.log_joint))(points)
+
+
+@quick_jit
+def _values(target: Target, points: Array) -> dict[str, Array]:
+    return jax.vmap(target.at)(points).values
+
+
+@quick_jit
+def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
+    return jax.vmap(partial(target.forwards, target.arguments))(seeds)
+
+
+@quick_jit
+def _unconstrain(program: Program, arguments: list[Any], values: dict[str, Array]) -> Array:
+    return jax.vmap(partial(program, arguments))(values)
+
+
+def _trace_target(call: Call) -> Target:
+    layouts = []
+
+    def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Findings]:
+        layout, point, findings = run_forwards(call, arguments, jax.random.key(seed), {})
+        layouts.append(layout)
+        return point, findings
+
+    forwards_program = Program.trace(forwards, call.values, np.int64(0))
+    (layout,) = layouts
+    density = Program.trace(partial(evaluate, call, layout), call.values, np.zeros(layout.dim))
+    cost, largest = density.measure()
+    if largest > MAX_ARRAY_SIZE:
+        raise InputError(
+            f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
+            f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
+        )
+    arguments = jax.device_put(call.values)
+    return Target(arguments, density, forwards_program, layout, cost + 50.0 * layout.dim + 50.0, batch_size(largest))
+
+
+def build_target(bound: BoundModel) -> Target:
+    """Trace the model. Nothing is compiled or evaluated yet."""
+    # Validation makes the density of data outside the support zero, whatever NumPyro's default.
+    with validation_enabled(True):
+        return trace_with_arguments(bound, _trace_target)
+
+
+def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floats:
+    """Map draws of all the continuous latents, by site name, to flat points."""
+
+    def trace(call: Call) -> Callable[[dict[str, Floats]], Array]:
+        def flatten(arguments: list[Any], values: dict[str, Array]) -> Array:
+            return run_forwards(call, arguments, jax.random.key(0), values)[1]
+
+        program = Program.trace(flatten, call.values, {name: v[0] for name, v in draws.items()})
+        return partial(_unconstrain, program, jax.device_put(call.values))
+
+    return in_batches(trace_with_arguments(bound, trace), draws, batch)

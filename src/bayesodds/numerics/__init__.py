@@ -1,0 +1,1 @@
+"""Stable special functions, log-weight arithmetic and the float64 scope."""
