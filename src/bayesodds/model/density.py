@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
@@ -11,8 +12,9 @@ from numpyro import handlers
 from numpyro.infer.util import compute_log_probs
 
 from bayesodds.model.arguments import Call
+from bayesodds.model.centring import Centring, PriorShape, place_centred
 from bayesodds.model.checks import Site
-from bayesodds.model.distributions import Placed, place, unmask, unwrap, widen
+from bayesodds.model.distributions import unmask, unwrap, widen
 from bayesodds.model.enumeration import sum_out
 from bayesodds.model.layout import Layout
 
@@ -28,9 +30,25 @@ class Density(NamedTuple):
     log_likelihood: Array
     log_jacobian: Array
     values: dict[str, Array]
+    prior_shape: PriorShape
 
 
-def _placer(parts: dict[str, Array]) -> Callable[[Site], Any]:
+class _Placed(dist.Distribution):
+    """Stands in for a latent site's distribution, and carries what placing it found."""
+
+    arg_constraints = {"log_density": dist.constraints.real}  # noqa: RUF012
+    pytree_data_fields = ("log_density", "log_jacobian", "prior_shape")
+    support = dist.constraints.real
+
+    def __init__(self, event_shape: tuple[int, ...], *found: Any) -> None:
+        self.log_density, self.log_jacobian, self.prior_shape = found
+        super().__init__(jnp.shape(self.log_density), event_shape, validate_args=False)
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        return self.log_density
+
+
+def _placer(parts: dict[str, tuple[Array, Centring]]) -> Callable[[Site], Any]:
     """Return a `substitute_fn` that sets latents from free values. Only those work in scan."""
 
     def place_site(site: Site) -> Any:
@@ -43,10 +61,11 @@ def _placer(parts: dict[str, Array]) -> Callable[[Site], Any]:
         fn = site["fn"] = unmask(site["fn"])
         if site["name"] not in parts:
             return None
-        free = parts[site["name"]]
-        step = site["infer"].get("_scan_current_index")
-        value, log_density, log_jacobian = place(fn, free if step is None else free[step])
-        site["fn"] = Placed(log_density, jnp.broadcast_to(log_jacobian, log_density.shape), fn.event_shape)
+        part, step = parts[site["name"]], site["infer"].get("_scan_current_index")
+        if step is not None:
+            part = jax.tree.map(lambda array: array[step], part)
+        value, *found = place_centred(fn, *part)
+        site["fn"] = _Placed(fn.event_shape, *found)
         site["kwargs"]["sample_shape"] = ()
         return value
 
@@ -65,9 +84,9 @@ def _impossible(site: Site) -> Array:
     return ruled_out.any()
 
 
-def evaluate(call: Call, layout: Layout, arguments: list[Any], point: Array) -> Density:
+def evaluate(call: Call, layout: Layout, arguments: list[Any], centring: Centring, point: Array) -> Density:
     """Run the model at `point`, with any discrete latents summed out."""
-    model = handlers.substitute(call.run, substitute_fn=_placer(layout.split(point)))
+    model = handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, centring))))
     zero = jnp.zeros(())
     if layout.discrete:
         log_joint, log_prior, trace = sum_out(model, arguments, layout)
@@ -91,4 +110,6 @@ def evaluate(call: Call, layout: Layout, arguments: list[Any], point: Array) -> 
     }
     placed = [unwrap(trace[latent.name]["fn"])[0] for latent in layout.latents]
     log_jacobian = sum((fn.log_jacobian.sum() for fn in placed), zero)
-    return Density(log_joint, log_prior, log_likelihood, log_jacobian, values)
+    empty = PriorShape(*jnp.zeros((3, 0)))
+    prior_shape = jax.tree.map(lambda *parts: jnp.concatenate([part.ravel() for part in parts]), empty, *(fn.prior_shape for fn in placed))
+    return Density(log_joint, log_prior, log_likelihood, log_jacobian, values, prior_shape)

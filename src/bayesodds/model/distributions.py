@@ -106,20 +106,3 @@ def place(fn: Any, free: Array) -> tuple[Array, Array, Array]:
     log_density = _FREE_DENSITIES[type(base)](base, free)
     log_density = sum_rightmost(log_density, fn.event_dim - base.event_dim)
     return jnp.maximum(value, _TINY), log_density, log_jacobian
-
-
-class Placed(dist.Distribution):
-    """Stands in for a latent site's distribution once its density has been computed."""
-
-    arg_constraints = {  # noqa: RUF012
-        "log_density": dist.constraints.real,
-        "log_jacobian": dist.constraints.real,
-    }
-    support = dist.constraints.real
-
-    def __init__(self, log_density: Array, log_jacobian: Array, event_shape: tuple[int, ...]) -> None:
-        self.log_density, self.log_jacobian = log_density, log_jacobian
-        super().__init__(jnp.shape(log_density), event_shape, validate_args=False)
-
-    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
-        return self.log_density

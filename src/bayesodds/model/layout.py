@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -36,6 +37,9 @@ class Latent:
     def size(self) -> int:
         return math.prod(self.free_shape)
 
+    def cut(self, start: int, flat: Array) -> Array:
+        return flat[start : start + self.size].reshape(self.free_shape)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -57,11 +61,11 @@ class Layout:
         values = [getattr(latent, attribute) for latent in self.latents]
         return np.repeat(values, np.array([latent.size for latent in self.latents], int))
 
-    def split(self, point: Array) -> dict[str, Array]:
-        """Cut a flat point into the free values of each site."""
+    def split(self, flat: Any) -> dict[str, Any]:
+        """Cut a flat point, or each array in a pytree like it, into the part of each site."""
         parts, start = {}, 0
         for latent in self.latents:
-            parts[latent.name] = point[start : start + latent.size].reshape(latent.free_shape)
+            parts[latent.name] = jax.tree.map(partial(latent.cut, start), flat)
             start += latent.size
         return parts
 

@@ -14,6 +14,8 @@ from numpyro.distributions.distribution import validation_enabled
 from bayesodds.errors import InputError
 from bayesodds.model.arguments import Call, trace_with_arguments
 from bayesodds.model.binding import BoundModel
+from bayesodds.model.centring import Centring, PriorShape
+from bayesodds.model.special_functions import accurate_special_functions
 from bayesodds.model.checks import Findings
 from bayesodds.model.density import Density, evaluate
 from bayesodds.model.layout import Layout, run_forwards
@@ -39,6 +41,7 @@ class Target:
     """
 
     arguments: list[Any]
+    centring: Centring
     density: Program
     forwards: Program
     layout: Layout = field(metadata=_STATIC)
@@ -51,7 +54,7 @@ class Target:
 
     def at(self, point: Array) -> Density:
         """Return all that the model computes at a point. Unused parts cost nothing under jit."""
-        return self.density(self.arguments, point)
+        return self.density(self.arguments, self.centring, point)
 
     def log_joint(self, point: Array) -> Array:
         return _zero_if_nan(self.at(point).log_joint)
@@ -62,9 +65,9 @@ class Target:
     def log_likelihood(self, point: Array) -> Array:
         return _zero_if_nan(self.at(point).log_likelihood)
 
-    def map(self, function: Callable[..., Any], *rows: Any) -> Any:
-        """Apply a function that evaluates the model to each row, within the memory of a batch."""
-        return map_rows(function, rows, self.batch)
+    def map(self, function: Callable[..., Any], *rows: Any, evaluations: int = 1) -> Any:
+        """Vectorise a function that evaluates the model, within the memory of one batch."""
+        return map_rows(function, rows, max(self.batch // evaluations, 1))
 
     def log_joints(self, points: Floats) -> Floats:
         return in_batches(partial(_log_joints, self), points, self.batch)
@@ -77,14 +80,23 @@ class Target:
         """Return the log joint and its gradient."""
         return in_batches(partial(_scores, self), points, min(self.batch, 256))
 
-    def constrain(self, points: Floats) -> dict[str, Floats]:
-        """Return the values of the latent and deterministic sites."""
-        values = in_batches(partial(_values, self), points, self.batch)
-        order = [latent.name for latent in self.layout.latents]
-        return {name: values[name] for name in [*order, *values] if name in values}
+    def constrain(self, points: Floats, latents_only: bool = False) -> dict[str, Floats]:
+        """Return the values of the latent and deterministic sites, in that order."""
+        names = [latent.name for latent in self.layout.latents]
+        names += [] if latents_only else [name for name, _ in self.layout.deterministic]
+
+        def wanted(batch: Floats) -> dict[str, Array]:
+            return {name: value for name, value in _values(self, batch)[0].items() if name in names}
+
+        values = in_batches(wanted, points, self.batch)
+        return {name: values[name] for name in names if name in values}
+
+    def prior_shapes(self, points: Floats) -> PriorShape:
+        """Return the shape of each coordinate's prior, given the others."""
+        return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
-        """Return flat prior draws, and what is invalid at each."""
+        """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
         seeds = rng.integers(2**63, size=count)
         return in_batches(partial(_prior_draws, self), seeds, min(self.batch, 256))
 
@@ -106,8 +118,9 @@ def _scores(target: Target, points: Array) -> tuple[Array, Array]:
 
 
 @quick_jit
-def _values(target: Target, points: Array) -> dict[str, Array]:
-    return jax.vmap(target.at)(points).values
+def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
+    density = jax.vmap(target.at)(points)
+    return density.values, density.prior_shape
 
 
 @quick_jit
@@ -130,21 +143,22 @@ def _trace_target(call: Call) -> Target:
 
     forwards_program = Program.trace(forwards, call.values, np.int64(0))
     (layout,) = layouts
-    density = Program.trace(partial(evaluate, call, layout), call.values, np.zeros(layout.dim))
+    centring = Centring.as_written(layout.dim)
+    density = Program.trace(partial(evaluate, call, layout), call.values, centring, np.zeros(layout.dim))
     cost, largest = density.measure()
     if largest > MAX_ARRAY_SIZE:
         raise InputError(
             f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
             f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
         )
-    arguments = jax.device_put(call.values)
-    return Target(arguments, density, forwards_program, layout, cost + 50.0 * layout.dim + 50.0, batch_size(largest))
+    arguments, centring = jax.device_put((call.values, centring))
+    return Target(arguments, centring, density, forwards_program, layout, cost + 50.0 * layout.dim + 50.0, batch_size(largest))
 
 
 def build_target(bound: BoundModel) -> Target:
     """Trace the model. Nothing is compiled or evaluated yet."""
     # Validation makes the density of data outside the support zero, whatever NumPyro's default.
-    with validation_enabled(True):
+    with validation_enabled(True), accurate_special_functions():
         return trace_with_arguments(bound, _trace_target)
 
 

@@ -137,6 +137,15 @@ class BetaKernel(NamedTuple):
 
 
 @jax.jit
+def log_beta(a: ArrayLike, b: ArrayLike) -> Array:
+    """Return log B(a, b)."""
+    kernel = BetaKernel.of(*jnp.broadcast_arrays(a, b))
+    p, q = kernel.peak, kernel.rest
+    value = kernel.a * _log_share(p, q) + kernel.b * _log_share(q, p) + kernel.log_width()
+    return jnp.where(jnp.minimum(p, q) == 0, jnp.inf, value)
+
+
+@jax.jit
 def log_beta_bernoulli(
     successes: ArrayLike,
     failures: ArrayLike,

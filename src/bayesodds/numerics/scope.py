@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from bayesodds.errors import InputError, suggest
 
-DEVICES = ("auto", "cpu", "gpu")
+from bayesodds.options import DEVICES
 
 
 def find_device(name: str) -> jax.Device:

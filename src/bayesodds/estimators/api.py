@@ -1,0 +1,117 @@
+"""`evidence`: check the request, run the method, and refuse what cannot be trusted."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayesodds.errors import InputError, UnreliableError, suggest
+from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, importance, prior
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.model.binding import BoundModel, Model, bind
+from bayesodds.numerics.scope import computing
+from bayesodds.options import FAILURE_POLICIES, LEAST_TARGET_SE
+
+METHODS: dict[str, Callable[[Problem], Evidence]] = {
+    "auto": auto.estimate,
+    "exact": exact.estimate,
+    "grid": grid.estimate,
+    "prior": prior.estimate,
+    "gelfand-dey": gelfand_dey.estimate,
+    "importance": importance.estimate,
+    "bridge": bridge.estimate,
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The validated options of `evidence`."""
+
+    method: str
+    seed: int
+    target_se: float
+    on_failure: str
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", tuple(METHODS)), ("on_failure", FAILURE_POLICIES)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"Unknown {name} {value!r}. {suggest(value, choices)}")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed must be a whole number from 0 up, not {self.seed!r}.")
+        if not isinstance(self.target_se, Real) or not self.target_se >= LEAST_TARGET_SE:
+            raise InputError(f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}.")
+
+
+def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableError:
+    if has_posterior:
+        advice = "Omit posterior, so that bayesodds samples by itself"
+    elif method != "auto":
+        advice = "Try method 'auto'"
+    else:
+        advice = (
+            "Try a non-centred form for weakly informed groups, an ordered transform for "
+            "exchangeable components, or a larger target_se"
+        )
+    reasons = "".join(f"\n  {line}" for line in (*result.attempts, f"{result.method}: {'; '.join(result.failures)}"))
+    return UnreliableError(
+        f"The marginal likelihood could not be estimated reliably.{reasons}\n"
+        f"{advice}. To see the attempt anyway, set on_failure to 'flag'."
+    )
+
+
+def estimate(
+    model: BoundModel, request: Request, posterior: Any, report: Callable[[str], None], stream: int = 0
+) -> Evidence:
+    """Run one request inside the computing scope. Each `stream` has its own random numbers."""
+    if posterior is not None and request.method in ("exact", "grid", "prior"):
+        raise InputError(f"Method {request.method!r} does not use posterior draws. Omit one or the other.")
+    started = time.perf_counter()
+    rng = np.random.default_rng(np.random.SeedSequence(int(request.seed), spawn_key=(stream,)))
+    problem = Problem(model, rng, float(request.target_se), posterior, report)
+    # With nothing to integrate, every method is the same sum.
+    nothing_to_do = request.method not in ("auto", "exact") and problem.target.dim == 0
+    result = METHODS["exact" if nothing_to_do else request.method](problem)
+    if not result.reliable and request.on_failure == "raise":
+        raise _refusal(result, request.method, posterior is not None)
+    return replace(result, seconds=time.perf_counter() - started)
+
+
+def evidence(
+    model: Model,
+    data: Mapping[str, Any] | None = None,
+    *,
+    method: str = "auto",
+    seed: int = 0,
+    target_se: float = 0.01,
+    posterior: Any = None,
+    on_failure: str = "raise",
+    device: str = "auto",
+    progress: Callable[[str], None] | None = None,
+) -> Evidence:
+    """Estimate log Z, the log marginal likelihood of `model(**data)`, with a standard error.
+
+    Args:
+        model: A NumPyro function or a family. `functools.partial` sets its hyperparameters.
+        data: The model's keyword arguments.
+        method: One of auto, exact, grid, prior, gelfand-dey, importance and bridge.
+        seed: The same seed gives the same result.
+        target_se: The standard error of log Z to reach.
+        posterior: A fit of this model to these data: a NumPyro MCMC or an ArviZ DataTree.
+        on_failure: "raise" refuses an estimate whose diagnostics fail. "flag" returns it
+            with `reliable` false.
+        device: "auto", "cpu" or "gpu".
+        progress: Called with a short text as the work advances.
+
+    Example:
+        >>> import bayesodds as bo
+        >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
+        >>> bo.evidence(coin, {"successes": 6, "trials": 9})
+        Evidence(log Z = -7.602216, method exact)
+    """
+    request = Request(method, seed, target_se, on_failure)
+    with computing(device):
+        return estimate(bind(model, data), request, posterior, progress or (lambda _: None))

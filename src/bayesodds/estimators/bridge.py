@@ -1,0 +1,61 @@
+"""`bridge`: optimal bridge sampling between posterior draws and a warped proposal."""
+
+import numpy as np
+
+from bayesodds.estimators.from_draws import run_on_draws
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.inference.draws import Draws
+from bayesodds.inference.overlap import posterior_ratios, proposal_ratios, solve_bridge
+from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+
+# Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
+_MOST_IMBALANCE = 64
+
+
+def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
+    target, transport = problem.landscape.target, draws.transport.with_heavy_tails()
+    sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
+    posterior, proposal = [], []
+    warm_up = draws.evaluations
+
+    def extend_posterior(blocks: int) -> bool:
+        for _ in range(blocks):
+            if (points := draws.more()) is None:
+                return False
+            posterior.append(posterior_ratios(target, transport, points))
+        return True
+
+    def extend_proposal(count: int) -> None:
+        proposal.extend(proposal_ratios(target, transport, normals) for normals in sobol.take(count))
+
+    can_sample = extend_posterior(2)
+    extend_proposal(first_count(target.cost) // 2)
+    while True:
+        sides = np.hstack(posterior), np.hstack(proposal)
+        bridge = solve_bridge(*sides)
+        diagnostics, failures = draws.health()
+        costs = draws.evaluations - warm_up + 2 * sides[0].size, 2 * sides[1].size
+        problem.report(f"bridge: {sides[0].size:,} posterior draws, standard error {bridge.error:.2g}")
+        met = bridge.error <= problem.goal and not failures and not bridge.failures
+        needed = warm_up + sum(costs) * max((bridge.error / problem.goal) ** 2 / 8, 1.5)
+        if met or draws.is_hopeless() or needed > problem.budget or (bridge.failures and len(posterior) > 16):
+            break
+        # Spend on the side that removes more variance for the work.
+        crowded = sides[1].size >= _MOST_IMBALANCE * sides[0].size
+        chains_pay = bridge.posterior_error**2 / costs[0] > bridge.proposal_error**2 / costs[1]
+        if can_sample and (failures or bridge.failures or crowded or chains_pay):
+            extend_posterior(len(posterior) // 2)
+        elif crowded or bridge.failures:
+            break
+        else:
+            extend_proposal(sides[1].shape[1])
+
+    failures += [*bridge.failures, *problem.landscape.modes.failures]
+    diagnostics |= {"proposal_draws": sides[1].size, "mismatch": bridge.mismatch, "evaluations": warm_up + sum(costs)}
+    result = problem.conclude("bridge", target, bridge.log_z, bridge.error, draws.kept(), diagnostics, failures)
+    return result, not failures and bridge.error > problem.goal
+
+
+def estimate(problem: Problem) -> Evidence:
+    return run_on_draws(problem, _run)

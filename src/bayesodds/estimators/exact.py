@@ -1,0 +1,24 @@
+"""`exact`: a family's closed form, or the likelihood of a model with nothing to integrate."""
+
+import numpy as np
+
+from bayesodds.errors import NotApplicableError
+from bayesodds.estimators.problem import DRAWS, Problem
+from bayesodds.estimators.result import Evidence
+
+
+def applies(problem: Problem) -> bool:
+    return problem.model.family is not None or problem.target.dim == 0
+
+
+def estimate(problem: Problem) -> Evidence:
+    family, data = problem.model.family, problem.model.data
+    if family is not None:
+        draws = family.posterior_draws(data, DRAWS, problem.rng)
+        return Evidence(family.log_evidence(data), 0.0, "exact", draws={k: v[None] for k, v in draws.items()})
+    if not applies(problem):
+        raise NotApplicableError(
+            "Method 'exact' needs a model from bayesodds.families, or one with no continuous "
+            "parameters. Use method 'auto'."
+        )
+    return Evidence(float(problem.target.log_joints(np.zeros((1, 0)))[0]), 0.0, "exact")

@@ -1,0 +1,30 @@
+"""Supply posterior draws to the methods that need them."""
+
+from collections.abc import Callable
+
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.inference.chains import CHAINS, Chains, scatter
+from bayesodds.inference.draws import Draws
+
+# Returns the result, and whether the draws looked sound and there were merely too few.
+Method = Callable[[Problem, Draws], tuple[Evidence, bool]]
+
+
+def run_on_draws(problem: Problem, method: Method) -> Evidence:
+    """Use the user's draws if there are any, and carry on from them if they are too few."""
+    target = problem.landscape.target
+    if problem.posterior is None:
+        transport, points = scatter(target, problem.landscape.modes.found, problem.rng)
+    else:
+        result, too_few = method(problem, problem.given)
+        if not too_few:
+            return result
+        every = problem.given.kept().reshape(-1, target.dim)
+        transport, points = problem.given.transport, problem.rng.choice(every, CHAINS, replace=False)
+    chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget)
+    result, _ = method(problem, chains)
+    if chains.diverging and chains.evaluations < problem.budget / 4:
+        chains.shorten_steps()
+        result, _ = method(problem, chains)
+    return result

@@ -1,0 +1,42 @@
+"""`prior`: the mean likelihood over prior draws. Right for any shape, but slow for much data."""
+
+import numpy as np
+
+from bayesodds.errors import NotApplicableError
+from bayesodds.estimators.problem import DRAWS, Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.inference.diagnostics import check_weights
+from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
+
+_BLOCK = 2**13
+_MOST_DRAWS = 2**24
+
+
+def estimate(problem: Problem) -> Evidence:
+    target = problem.target
+    if not target.layout.can_draw_prior:
+        raise NotApplicableError("Method 'prior' needs priors that can be sampled. Use method 'auto'.")
+    reservoir = Reservoir(DRAWS, target.dim, problem.rng)
+    log_weights, most = np.zeros(0), min(problem.budget, _MOST_DRAWS)
+    while True:
+        blocks = [log_weights]
+        for _ in range(max(len(log_weights) // _BLOCK, 2)):
+            points, _ = target.prior_draws(_BLOCK, problem.rng)
+            blocks.append(target.log_parts(points)[1])
+            reservoir.add(points, blocks[-1])
+        log_weights = np.concatenate(blocks)
+        count, size = len(log_weights), effective_size(log_weights)
+        error = np.sqrt(max(1 / size - 1 / count, 0.0)) if size else np.inf
+        problem.report(f"prior: {count:,} draws, standard error {error:.2g}")
+        if error <= problem.goal or count * max((error / problem.goal) ** 2 / 2, 2) > most:
+            break
+
+    diagnostics, failures = check_weights(log_weights)
+    # With few effective draws, a mode that is narrow but heavy may never have been drawn.
+    found = problem.modes.found
+    if len(found) > 1:
+        nearest = np.argmin([mode.distance(reservoir.points) for mode in found], axis=0)
+        if any(k not in nearest and m.log_mass > found[0].log_mass - 4 for k, m in enumerate(found)):
+            failures.append("no prior draw reached one of the posterior's modes")
+    log_z = float(log_mean_exp(log_weights))
+    return problem.conclude("prior", target, log_z, error, reservoir.points[None], diagnostics | {"evaluations": count}, failures)

@@ -1,0 +1,103 @@
+"""One estimation task, with the work that several methods share done at most once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesodds.estimators.result import Evidence, Grid
+from bayesodds.inference.given import GivenDraws, read_posterior
+from bayesodds.inference.modes import Modes, find_modes
+from bayesodds.inference.recentre import Landscape, recentre
+from bayesodds.inference.starts import Starts, find_starts
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.target import Target, build_target, unconstrain
+from bayesodds.numerics.weights import Floats
+
+DRAWS = 4000  # returned by the methods that run no chains
+# Work is counted, not timed, so that a seed gives one result on any machine.
+_BUDGET_NANOSECONDS = 6e11
+_MOST_EVALUATIONS = 2**26
+# NumPyro's densities are only this accurate: older JAX has a log beta function wrong by 1e-7.
+DENSITY_ERROR = 1e-6
+
+
+@dataclass
+class Problem:
+    """A bound model and what is asked of it. `posterior` is the user's own fit, if any."""
+
+    model: BoundModel
+    rng: np.random.Generator
+    target_se: float
+    posterior: Any
+    report: Callable[[str], None]
+
+    @cached_property
+    def _checked(self) -> tuple[Target, Starts]:
+        self.report("compiling the model")
+        target = build_target(self.model)
+        return target, find_starts(target, self.rng)
+
+    @property
+    def target(self) -> Target:
+        return self._checked[0]
+
+    @cached_property
+    def modes(self) -> Modes:
+        target, starts = self._checked
+        self.report("searching for modes")
+        return find_modes(target, starts)
+
+    @cached_property
+    def landscape(self) -> Landscape:
+        """The target as the samplers see it. Its points differ from those of `target`."""
+        return recentre(*self._checked, self.modes, self.rng)
+
+    @cached_property
+    def given(self) -> GivenDraws:
+        draws = read_posterior(self.posterior, self.target.layout)
+        chains, length = next(iter(draws.values())).shape[:2]
+        rows = {name: values.reshape(chains * length, *values.shape[2:]) for name, values in draws.items()}
+        landscape = self.landscape
+        points = landscape.convert(unconstrain(self.model, rows, self.target.batch))
+        return GivenDraws(landscape.target, points.reshape(chains, length, -1), landscape.modes.found)
+
+    @property
+    def budget(self) -> float:
+        """The most evaluations of the density that one method may spend."""
+        return float(np.clip(_BUDGET_NANOSECONDS / self.target.cost, 2**17, _MOST_EVALUATIONS))
+
+    @property
+    def goal(self) -> float:
+        """The sampling error to reach. Above 0.05 the error estimate itself cannot be trusted."""
+        return float(np.sqrt(min(self.target_se, 0.05) ** 2 - DENSITY_ERROR**2))
+
+    def conclude(
+        self,
+        method: str,
+        target: Target,
+        log_z: float,
+        error: float,
+        points: Floats,
+        diagnostics: dict[str, float],
+        failures: Iterable[str],
+        grid: Grid | None = None,
+    ) -> Evidence:
+        """Apply the checks that all methods share. `points` has shape (chain, draw, dim)."""
+        failures, layout = list(failures), target.layout
+        se = float(np.hypot(error, DENSITY_ERROR))
+        if not np.isfinite(log_z):
+            return Evidence(float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",))
+        if not error <= self.goal and not failures:
+            failures.append(f"the standard error would not fall below {self.goal:.2g} within the work budget (it reached {se:.2g})")
+        beyond = (np.abs(points) > layout.by_coordinate("reach")).mean(axis=(0, 1)) > 0
+        failures += [
+            f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
+            for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
+        ]
+        values = target.constrain(points.reshape(-1, layout.dim))
+        draws = {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
+        diagnostics = {"dim": layout.dim} | diagnostics
+        return Evidence(float(log_z), se, method, diagnostics, tuple(failures), draws=draws, grid=grid)

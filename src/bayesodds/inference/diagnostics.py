@@ -1,0 +1,83 @@
+"""Diagnostics of weights and chains."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.stats import t as student
+
+from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
+
+MOST_PARETO_K = 0.7
+# With no weight above this share of the total, k describes a few strays and not a tail.
+_HARMLESS_SHARE = 0.0015
+_RARE = 32  # the largest terms, which stratifying the draws does not even out
+
+
+def _array_stats() -> Any:
+    from arviz_stats.base import array_stats
+
+    return array_stats
+
+
+def pareto_k(log_weights: Floats) -> float:
+    """Return the shape of the weights' right tail. Above 0.7 their mean barely converges."""
+    weights = normalise(log_weights.ravel())
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            return float(_array_stats().pareto_khat(weights[None] / weights.max(), r_eff=1.0, tail="right"))
+        except ValueError:  # the largest weights are all equal
+            return float("nan")
+
+
+def check_weights(log_weights: Floats) -> tuple[dict[str, float], list[str]]:
+    """Return diagnostics of the terms of a mean, and reasons not to trust its error bar."""
+    size = effective_size(log_weights)
+    if size < 100:
+        return {"ess": size}, [f"a few weights rule the estimate (effective size {size:.0f})"]
+    k, largest = pareto_k(log_weights), float(np.exp(log_weights.max() - log_mean_exp(log_weights)))
+    heavy = k > MOST_PARETO_K and largest > max(_HARMLESS_SHARE * log_weights.size, 6)
+    failures = [f"the weights have a heavy tail (Pareto k = {k:.2f})"] if heavy else []
+    return {"ess": size, "pareto_k": k, "largest_weight": largest}, failures
+
+
+def replicate_error(log_terms: Floats) -> float:
+    """Return the relative error of a mean from independent rows of terms.
+
+    The rows' spread is widened by Student's t, so that 1.96 errors cover 95%. Skewed terms make
+    that spread too small just when the mean is too low, so the largest terms set a floor.
+    """
+    means = log_mean_exp(log_terms, axis=1)
+    if not np.isfinite(means.max()):
+        return float("inf")
+    ratios = np.exp(means - log_mean_exp(means))
+    widening = student.ppf(0.975, len(means) - 1) / 1.96
+    spread = widening * ratios.std(ddof=1) / np.sqrt(len(means))
+    largest = np.partition(normalise(log_terms).ravel(), -_RARE)[-_RARE:] - 1 / log_terms.size
+    # The second part stands for terms so rare that none was drawn.
+    return float(np.hypot(max(spread, np.linalg.norm(largest)), 1.5 * largest.max()))
+
+
+def chain_size(values: Floats) -> float:
+    """Return the effective size for the mean of values shaped (chain, draw)."""
+    spread = values.std()
+    if not spread > 0:
+        return float(values.size)
+    return min(float(_array_stats().ess(values / spread, method="mean")), values.size)
+
+
+def chain_error(log_terms: Floats) -> float:
+    """Return the relative error of a mean of autocorrelated terms shaped (chain, draw)."""
+    if not np.isfinite(log_terms.max()):
+        return float("inf")
+    ratios = np.exp(log_terms - log_mean_exp(log_terms))
+    return float(ratios.std() / np.sqrt(chain_size(ratios)))
+
+
+def worst_r_hat(points: Floats) -> float:
+    """Return the largest split R-hat of points shaped (chain, draw, dim); infinite if stuck."""
+    from numpyro.diagnostics import split_gelman_rubin  # unlike ArviZ's, vectorised over dim
+
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(split_gelman_rubin(points), nan=np.inf, posinf=np.inf).max())

@@ -1,0 +1,168 @@
+"""Find the posterior's modes from many starts, and a Gaussian for each.
+
+The density is smoothed first: we maximise its mean over four points round a centre, plus the
+log volume they span. Unlike the joint mode, that optimum stays in the bulk of a hierarchical
+posterior, and it exists for kinked and flat densities.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesodds.errors import ModelError
+from bayesodds.inference.optimise import minimise
+from bayesodds.inference.starts import Starts
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+MAX_MODES = 32
+_NEGLIGIBLE = 12.0  # nats below the heaviest mode
+_LEAST_HITS = 4
+
+
+@dataclass
+class Mode:
+    """A Gaussian with covariance `factor @ factor.T`, and the rough log mass under it."""
+
+    centre: Floats
+    factor: Floats
+    unfactor: Floats
+    log_mass: float
+    hits: int = 1
+
+    def distance(self, points: Floats) -> Floats:
+        """Return Mahalanobis distances from the centre."""
+        return np.linalg.norm((points - self.centre) @ self.unfactor.T, axis=-1)
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The modes that matter, heaviest first. `failures` says if others were probably missed."""
+
+    found: list[Mode]
+    failures: tuple[str, ...]
+
+
+def _corners(dim: int) -> Floats:
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
+    flipped = signs * np.resize([1.0, -1.0], dim)
+    return np.stack([signs, -signs, flipped, -flipped])
+
+
+@jax.jit
+def _climb(
+    target: Target, centres: Array, log_widths: Array, scales: Array, metric: Array
+) -> tuple[Array, Array, Array]:
+    """Improve each start for a few steps, in units of its `scales` times the shared `metric`."""
+    corners = _corners(target.dim)
+
+    def climb_one(centre: Array, log_width: Array, scale: Array) -> tuple[Array, Array, Array]:
+        def unpack(step: Array) -> tuple[Array, Array]:
+            move, growth = jnp.split(step, 2)
+            return centre + scale * (metric @ move), log_width + growth
+
+        def loss(step: Array) -> Array:
+            middle, log_size = unpack(step)
+            points = middle[None] + corners * jnp.exp(log_size)[None]
+            return -target.map(target.log_joint, points).mean() - log_size.sum()
+
+        step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
+        return *unpack(step), -value
+
+    return target.map(climb_one, centres, log_widths, scales, evaluations=len(corners))
+
+
+def _probe_width(target: Target, centre: Floats, step: Floats) -> float:
+    """Return the multiple of `step` at which the density has fallen on both sides."""
+    multiples = 2.0 ** np.arange(48)
+    moves = np.outer(np.concatenate([[0.0], multiples, -multiples]), step)
+    heights = target.log_joints(centre + moves)
+    return float(multiples[np.argmax((heights[1:] < heights[0] - 1).reshape(2, -1).all(axis=0))])
+
+
+def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) -> Mode:
+    """Measure curvature by differences of the gradient, a width apart to step over kinks."""
+    width = np.exp(log_width)
+    steps = np.diag(width)
+    heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
+    # The four points may straddle a real mode from afar. The centre itself then lies low.
+    height = min(height, target.log_joints(centre[None])[0] - target.dim / 2 + log_width.sum())
+    rows = (scores[: target.dim] - scores[target.dim :]) * width / 2
+    usable = np.isfinite(heights).reshape(2, -1).all(axis=0) & np.isfinite(rows).all(axis=1)
+    usable &= np.diag(rows) > 1e-3
+    for axis in np.flatnonzero(~usable)[:32]:  # flat, or against an edge of the support
+        width[axis] *= _probe_width(target, centre, steps[axis])
+    precision = np.where(np.outer(usable, usable), (rows + rows.T) / 2, np.eye(target.dim))
+    values, vectors = np.linalg.eigh(precision)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-14))
+    factor = width[:, None] * vectors / roots
+    return Mode(centre, factor, (vectors * roots).T / width, height + (np.log(width / roots) - log_width).sum())
+
+
+def _converge(target: Target, points: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
+    """Climb from all points until those that could matter have stopped. Returns the best first."""
+    centres, scales, metric = points, np.tile(scale, (len(points), 1)), np.eye(target.dim)
+    log_widths = np.log(0.01 * np.minimum(scales, 1.0))
+    heights = np.full(len(points), -np.inf)
+    for lap in range(16):
+        before = heights
+        centres, log_widths, heights = jax.device_get(_climb(target, centres, log_widths, scales, metric))
+        if not np.isfinite(heights).any():
+            break
+        gains = np.where(np.isfinite(heights), heights, 0) - np.where(np.isfinite(heights), before, 0)
+        margin = _NEGLIGIBLE if lap < 3 else 3.0
+        climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
+        if not climbing.any():
+            break
+        scales = np.exp(log_widths)
+        if lap >= 3 and lap % 2:  # slow progress means strong correlations
+            best = int(heights.argmax())
+            gaussian = _gaussian(target, centres[best], log_widths[best], heights[best])
+            metric = gaussian.factor / scales[best][:, None]
+    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    return centres[order], log_widths[order], heights[order]
+
+
+def _same_hill(target: Target, mode: Mode, centre: Floats) -> bool:
+    if mode.distance(centre) < 2.0:
+        return True
+    heights = target.log_joints(np.linspace(mode.centre, centre, 16))
+    return bool(heights.min() > min(heights[0], heights[-1]) - 1.0)
+
+
+def find_modes(target: Target, starts: Starts) -> Modes:
+    """Search until every mode that matters has been reached several times."""
+    cheap = target.cost < 1e5 and target.dim <= 30
+    together = 32 if cheap else 8 if target.cost < 1e6 else 4
+    modes: list[Mode] = []
+    best = -np.inf
+    for first in range(0, min(len(starts.points), 16 * together), together):
+        points = starts.points.take(range(first, first + together), axis=0, mode="wrap")
+        for centre, log_width, height in zip(*_converge(target, points, starts.scale), strict=True):
+            best = max(best, height)
+            if height < best - 2 * _NEGLIGIBLE or len(modes) > 4 * MAX_MODES:
+                break
+            nearest = min(modes, key=lambda mode: float(mode.distance(centre)), default=None)
+            if nearest is not None and _same_hill(target, nearest, centre):
+                nearest.hits += 1
+            else:
+                modes.append(_gaussian(target, centre, log_width, height))
+        modes.sort(key=lambda mode: -mode.log_mass)
+        found = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+        if len(found) > MAX_MODES:
+            return Modes(found[:MAX_MODES], (f"the posterior has more than {MAX_MODES} modes",))
+        heavy = [mode for mode in found if mode.log_mass > found[0].log_mass - _NEGLIGIBLE / 2]
+        rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
+        if len(found) == 1 or (found and not rare and first >= 2 * together):
+            return Modes(found, ())
+    if not modes:
+        raise ModelError(
+            "The model's gradient is NaN or infinite at every starting point. Look for NaN in "
+            "masked predictors, or for a jnp.where whose unused branch is not finite."
+        )
+    # Several modes that were barely reached suggest others that were not reached at all.
+    more = (f"the search found {len(found)} modes and there are probably more",)
+    return Modes(found, more if rare > 2 else ())

@@ -1,0 +1,59 @@
+"""L-BFGS as one compiled loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+
+def minimise(
+    loss: Callable[[Array], Array], start: Array, most_steps: int, tolerance: float
+) -> tuple[Array, Array]:
+    """Return the best point and its loss. Stops once three steps each gain under `tolerance`.
+
+    The line search is unrolled into the main loop, one evaluation a pass. So the loss
+    compiles once, and under vmap no run waits for another's line search.
+    """
+    lbfgs = optax.scale_by_lbfgs(memory_size=8)
+
+    def step(state: dict[str, Any]) -> dict[str, Any]:
+        trial = state["point"] - state["rate"] * state["direction"]
+        value, gradient = jax.value_and_grad(loss)(trial)
+        gain = state["value"] - value
+        accepted = (gain >= 1e-4 * state["rate"] * state["slope"]) & jnp.isfinite(gradient).all()
+        direction, memory = lbfgs.update(gradient, state["memory"], trial)
+        # Negative curvature spoils the memory. Carry on downhill and forget it.
+        downhill = direction @ gradient > 0
+        fresh, empty = lbfgs.update(gradient, lbfgs.init(trial), trial)
+        direction, memory = optax.tree.where(downhill, (direction, memory), (fresh, empty))
+        moved = {
+            "point": trial,
+            "value": value,
+            "direction": direction,
+            "slope": direction @ gradient,
+            "memory": memory,
+            "rate": jnp.ones(()),
+            "stalls": jnp.where(gain < tolerance, state["stalls"] + 1, 0),
+            "steps": state["steps"],
+        }
+        stayed = state | {"rate": state["rate"] * jnp.where(jnp.isfinite(value), 0.3, 0.1)}
+        return optax.tree.where(accepted, moved, stayed) | {"steps": state["steps"] + 1}
+
+    def unfinished(state: dict[str, Any]) -> Array:
+        return (state["steps"] < most_steps) & (state["stalls"] < 3) & (state["rate"] > 1e-15)
+
+    initial = {
+        "point": start,
+        "value": jnp.asarray(jnp.inf, float),
+        "direction": jnp.zeros_like(start),
+        "slope": jnp.zeros(()),
+        "memory": lbfgs.init(start),
+        "rate": jnp.ones(()),
+        "stalls": jnp.zeros((), int),
+        "steps": jnp.zeros((), int),
+    }
+    final = jax.lax.while_loop(unfinished, step, initial)
+    return final["point"], final["value"]

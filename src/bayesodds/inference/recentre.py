@@ -1,0 +1,66 @@
+"""Choose a centring for a hierarchical model, from the curvature at its mode."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from bayesodds.inference.modes import Mode, Modes, find_modes
+from bayesodds.inference.starts import Starts
+from bayesodds.model.centring import Centring
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """A target in the coordinates that suit it, its modes, and the map into those coordinates."""
+
+    target: Target
+    modes: Modes
+    convert: Callable[[Floats], Floats]
+
+
+def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:
+    widths = 1 / np.linalg.norm(mode.unfactor, axis=0)
+    steps = np.diag(widths)[active]
+    points = np.concatenate([mode.centre - steps, mode.centre + steps, mode.centre[None]])
+    (prior, likelihood, _), widths, centre = target.log_parts(points), widths[active], mode.centre[active]
+
+    def differences(values: Floats) -> tuple[Floats, Floats]:
+        below, above = (values[:-1] - values[-1]).reshape(2, -1)
+        return (above - below) / (2 * widths), -(above + below) / widths**2
+
+    with np.errstate(all="ignore"):
+        slope, curvature = differences(likelihood)
+        # A middle level of a hierarchy meets the data only through the level below it.
+        indirect = (np.abs(slope * widths) < 1e-7) & (np.abs(curvature * widths**2) < 1e-7)
+        curvature = np.where(indirect, differences(prior)[1] - scale[active] ** -2, curvature)
+        usable = (curvature > 0) & np.isfinite(curvature)
+        precision, pull = np.zeros((2, target.dim))
+        precision[active] = np.where(usable, curvature, 0.0)
+        pull[active] = np.where(usable, curvature * centre + slope, 0.0)
+    return Centring(active, precision, pull)
+
+
+def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
+    """Recentre every coordinate whose prior is heavy-tailed or has a latent scale."""
+    best = modes.found[0]
+    _, scales, heavy = target.prior_shapes(np.stack([best.centre, best.centre + best.factor @ rng.normal(size=target.dim)]))
+    active = (np.abs(scales[1] - scales[0]) > 1e-12 * scales[0]) | (heavy[0] > 0)
+    if not active.any():
+        return Landscape(target, modes, lambda points: points)
+    centring = _summarise_data(target, best, active, scales[0])
+
+    def convert(points: Floats) -> Floats:
+        return centring.convert(points, target.prior_shapes(points))
+
+    points = np.stack([mode.centre for mode in modes.found])
+    if len(points) > 1:  # some may have been artefacts of a funnel, so search afresh
+        points = np.concatenate([points, starts.points])
+    points = convert(points)
+    widths = np.where(active, 1.0, np.linalg.norm(best.factor, axis=1))
+    recentred = replace(target, centring=jax.device_put(centring))
+    starts = Starts(points[np.isfinite(points).all(axis=1)], widths)
+    return Landscape(recentred, find_modes(recentred, starts), convert)

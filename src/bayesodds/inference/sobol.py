@@ -1,0 +1,41 @@
+"""Independent replicates of scrambled Sobol points, as standard normals."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesodds.numerics.weights import Floats
+
+REPLICATES = 16
+_BITS = 32
+_MOST_NUMBERS = 2**21  # in one block, to bound memory
+
+
+class SobolNormals:
+    """One scrambled sequence under a random digital shift for each replicate.
+
+    Given the scramble, replicates are independent and unbiased, so their spread is an error bar.
+    """
+
+    def __init__(self, dim: int, replicates: int, rng: np.random.Generator) -> None:
+        from scipy.stats import qmc
+
+        self._engine = qmc.Sobol(dim, bits=_BITS, rng=rng)
+        self._shifts = rng.integers(2**_BITS, size=(replicates, 1, dim), dtype=np.uint32)
+        self._block = 2 ** max(int(np.log2(_MOST_NUMBERS / self._shifts.size)), 0)
+
+    def take(self, count: int) -> Iterator[Floats]:
+        """Yield the next `count` points a replicate, in blocks shaped (replicate, point, dim).
+
+        The points are balanced only if each running total is a power of two.
+        """
+        size = min(count, self._block)
+        for _ in range(count // size):
+            digits = (self._engine.random(size) * 2.0**_BITS).astype(np.uint32)
+            yield ndtri(((digits ^ self._shifts) + 0.5) * 2.0**-_BITS)
+
+
+def first_count(cost: float) -> int:
+    """Return the points a replicate to begin with: more when the density is cheap."""
+    return 1024 if cost < 1e5 else 256

@@ -1,0 +1,49 @@
+"""Scattered points of positive density, from which every search begins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesodds.errors import ModelError
+from bayesodds.model.checks import raise_findings
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+
+@dataclass(frozen=True)
+class Starts:
+    """Starting points, the most promising first, and a rough scale for each coordinate."""
+
+    points: Floats
+    scale: Floats
+
+
+def find_starts(target: Target, rng: np.random.Generator) -> Starts:
+    """Scatter points, and refuse a model whose data or parameters prove invalid on the way."""
+    count = 512 if target.cost < 1e5 and target.dim <= 30 else 64
+    prior, findings = target.prior_draws(count, rng)
+    # Draws of a vague prior overflow, so points round the origin are tried too.
+    radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
+    box = radii * rng.uniform(-1, 1, (count // 2, target.dim))
+    points = np.concatenate([prior, box])
+    heights = target.log_joints(points)
+    usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
+    raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
+    if target.dim == 0:
+        return Starts(points[:1], np.ones(0))
+    if not usable.any():
+        raise ModelError(
+            f"The model's density is zero or NaN at all {len(points)} points tried. Check for NaN "
+            "or infinite data, and that the priors allow values under which the data can occur."
+        )
+
+    ranked = np.argsort(-heights)[: usable.sum()]
+    # Alternate the best with arbitrary ones, which may lie in other basins.
+    groups = [ranked, rng.permutation(ranked[ranked < count]), rng.permutation(ranked)]
+    turns = np.concatenate([np.arange(len(group)) for group in groups])
+    order = np.concatenate(groups)[np.argsort(turns, kind="stable")]
+    order = order[np.sort(np.unique(order, return_index=True)[1])]
+    quartiles = np.quantile(np.nan_to_num(prior, posinf=1e100, neginf=-1e100), [0.25, 0.75], axis=0)
+    spread = np.clip(quartiles[1] - quartiles[0], 1e-100, 1e100)
+    most = np.where(target.layout.by_coordinate("constrained"), 1.0, 1e12)
+    return Starts(points[order], np.minimum(spread, most))

@@ -1,0 +1,6 @@
+"""Choices that the Python interface and configs share. Importing this is free of JAX."""
+
+DEVICES = ("auto", "cpu", "gpu")
+FAILURE_POLICIES = ("raise", "flag")
+METHOD_NAMES = ("auto", "exact", "grid", "prior", "gelfand-dey", "importance", "bridge")
+LEAST_TARGET_SE = 1e-5
