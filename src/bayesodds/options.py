@@ -4,3 +4,4 @@ DEVICES = ("auto", "cpu", "gpu")
 FAILURE_POLICIES = ("raise", "flag")
 METHOD_NAMES = ("auto", "exact", "grid", "prior", "gelfand-dey", "importance", "bridge")
 LEAST_TARGET_SE = 1e-5
+FAMILY_NAMES = ("BetaBernoulli", "PointBernoulli")

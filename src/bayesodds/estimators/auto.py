@@ -27,4 +27,4 @@ def estimate(problem: Problem) -> Evidence:
             break
     best = min(results, key=lambda result: (not result.reliable, result.se))
     attempts = (f"{other.method}: {'; '.join(other.failures)}" for other in results if other is not best)
-    return replace(best, attempts=tuple(attempts))
+    return replace(best, attempts=(*attempts, *best.attempts))

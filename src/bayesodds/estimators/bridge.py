@@ -6,7 +6,7 @@ from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.draws import Draws
-from bayesodds.inference.overlap import posterior_ratios, proposal_ratios, solve_bridge
+from bayesodds.inference.overlap import measure_posterior, measure_proposal, solve_bridge
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 
 # Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
@@ -23,26 +23,27 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         for _ in range(blocks):
             if (points := draws.more()) is None:
                 return False
-            posterior.append(posterior_ratios(target, transport, points))
+            posterior.append(measure_posterior(target, transport, points))
         return True
 
     def extend_proposal(count: int) -> None:
-        proposal.extend(proposal_ratios(target, transport, normals) for normals in sobol.take(count))
+        proposal.extend(measure_proposal(target, transport, normals) for normals in sobol.take(count))
 
     can_sample = extend_posterior(2)
     extend_proposal(first_count(target.cost) // 2)
     while True:
         sides = np.hstack(posterior), np.hstack(proposal)
+        sizes = [side[..., 0].size for side in sides]
         bridge = solve_bridge(*sides)
         diagnostics, failures = draws.health()
-        costs = draws.evaluations - warm_up + 2 * sides[0].size, 2 * sides[1].size
-        problem.report(f"bridge: {sides[0].size:,} posterior draws, standard error {bridge.error:.2g}")
+        costs = draws.evaluations - warm_up + 2 * sizes[0], 2 * sizes[1]
+        problem.report(f"bridge: {sizes[0]:,} posterior draws, standard error {bridge.error:.2g}")
         met = bridge.error <= problem.goal and not failures and not bridge.failures
         needed = warm_up + sum(costs) * max((bridge.error / problem.goal) ** 2 / 8, 1.5)
         if met or draws.is_hopeless() or needed > problem.budget or (bridge.failures and len(posterior) > 16):
             break
         # Spend on the side that removes more variance for the work.
-        crowded = sides[1].size >= _MOST_IMBALANCE * sides[0].size
+        crowded = sizes[1] >= _MOST_IMBALANCE * sizes[0]
         chains_pay = bridge.posterior_error**2 / costs[0] > bridge.proposal_error**2 / costs[1]
         if can_sample and (failures or bridge.failures or crowded or chains_pay):
             extend_posterior(len(posterior) // 2)
@@ -51,10 +52,12 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         else:
             extend_proposal(sides[1].shape[1])
 
-    failures += [*bridge.failures, *problem.landscape.modes.failures]
-    diagnostics |= {"proposal_draws": sides[1].size, "mismatch": bridge.mismatch, "evaluations": warm_up + sum(costs)}
+    failures += problem.landscape.modes.failures
+    sound = not failures and not bridge.foreign
+    failures += bridge.failures
+    diagnostics |= {"proposal_draws": sizes[1], "mismatch": bridge.mismatch, "evaluations": warm_up + sum(costs)}
     result = problem.conclude("bridge", target, bridge.log_z, bridge.error, draws.kept(), diagnostics, failures)
-    return result, not failures and bridge.error > problem.goal
+    return result, sound
 
 
 def estimate(problem: Problem) -> Evidence:

@@ -1,25 +1,28 @@
 """Supply posterior draws to the methods that need them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.chains import CHAINS, Chains, scatter
 from bayesodds.inference.draws import Draws
 
-# Returns the result, and whether the draws looked sound and there were merely too few.
+# Returns the result, and whether the draws were at least close to this posterior.
 Method = Callable[[Problem, Draws], tuple[Evidence, bool]]
 
 
 def run_on_draws(problem: Problem, method: Method) -> Evidence:
-    """Use the user's draws if there are any, and carry on from them if they are too few."""
+    """Use the user's draws if there are any, and carry on from them if they fall a little short."""
     target = problem.landscape.target
+    attempts: tuple[str, ...] = ()
     if problem.posterior is None:
         transport, points = scatter(target, problem.landscape.modes.found, problem.rng)
     else:
-        result, too_few = method(problem, problem.given)
-        if not too_few:
+        result, sound = method(problem, problem.given)
+        if result.reliable or not sound:
             return result
+        attempts = (f"{result.method} on the given draws alone: {'; '.join(result.failures)}",)
         every = problem.given.kept().reshape(-1, target.dim)
         transport, points = problem.given.transport, problem.rng.choice(every, CHAINS, replace=False)
     chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget)
@@ -27,4 +30,4 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
     if chains.diverging and chains.evaluations < problem.budget / 4:
         chains.shorten_steps()
         result, _ = method(problem, chains)
-    return result
+    return replace(result, attempts=attempts)

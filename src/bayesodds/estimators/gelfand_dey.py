@@ -44,14 +44,15 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
             break
 
     diagnostics, failures = draws.health()
-    failures += [*problem.landscape.modes.failures, *check_draws(target, transport, draws.kept(), problem.rng)]
+    failures += problem.landscape.modes.failures
+    check = check_draws(target, transport, draws.kept(), problem.rng)
     if spilled:
         failures.append("the posterior ends at a hard edge, which h crosses")
     tail, doubts = check_weights(log_terms)
-    too_few = not failures and (error > problem.goal or bool(doubts))
+    sound = not failures and not check.foreign
     diagnostics |= tail | {"evaluations": draws.evaluations + log_terms.size}
     log_z = -float(log_mean_exp(log_terms))
-    return problem.conclude("gelfand-dey", target, log_z, error, draws.kept(), diagnostics, failures + doubts), too_few
+    return problem.conclude("gelfand-dey", target, log_z, error, draws.kept(), diagnostics, [*failures, *check.failures, *doubts]), sound
 
 
 def estimate(problem: Problem) -> Evidence:

@@ -17,7 +17,7 @@ _LEAST_SHARE = 0.03
 def _first_proposal(problem: Problem) -> Mixture:
     if problem.posterior is not None and len(problem.landscape.modes.found) == 1:
         return Mixture((problem.given.transport,))
-    return Mixture(tuple(gaussian(mode.centre, mode.factor) for mode in problem.landscape.modes.found))
+    return Mixture(tuple(gaussian(problem.target.layout, mode.centre, mode.factor) for mode in problem.landscape.modes.found))
 
 
 def estimate(problem: Problem) -> Evidence:

@@ -62,7 +62,7 @@ class Problem:
         rows = {name: values.reshape(chains * length, *values.shape[2:]) for name, values in draws.items()}
         landscape = self.landscape
         points = landscape.convert(unconstrain(self.model, rows, self.target.batch))
-        return GivenDraws(landscape.target, points.reshape(chains, length, -1), landscape.modes.found)
+        return GivenDraws(landscape.target, points.reshape(chains, length, -1), landscape.modes.found, self.rng)
 
     @property
     def budget(self) -> float:

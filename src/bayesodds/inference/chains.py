@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from bayesodds.inference.diagnostics import worst_r_hat
-from bayesodds.inference.fit import fit_transport
+from bayesodds.inference.fit import fit_to_chains
 from bayesodds.inference.hmc import BLOCK, Block, Tuning, run_block
 from bayesodds.inference.modes import Mode
 from bayesodds.inference.transport import Transport, gaussian
@@ -72,17 +72,17 @@ class Chains:
             # The first draws of the first round still remember the start.
             points, log_proposal = (np.concatenate(p)[0 if lap else BLOCK * CHAINS // 4 :] for p in parts)
             log_joint, scores = target.scores(points)
-            self.evaluations += _GRADIENT_COST * len(points)
+            self.evaluations += _GRADIENT_COST * 1.5 * len(points)
             misfit = (log_joint - log_proposal).reshape(-1, CHAINS)
             self._lengthen(blocks[-1])
-            fit = fit_transport(target.layout, points, scores)
+            fit = fit_to_chains(target, points, log_joint, scores, self.transport, self._rng)
             if fit is not None and np.isfinite(fit.pull(self._points)[1]).all():
                 self.transport = fit
             spread = float(np.std(misfit)) if np.isfinite(misfit).all() else np.inf
             stalls = 0 if spread < 0.85 * best else stalls + 1
             best = min(best, spread)
             patience = 1 if spread < 1.5 else 3
-            if (lap >= 1 and spread < 0.7) or (lap >= 2 and stalls >= patience) or self.evaluations > budget / 2:
+            if (lap >= 2 and spread < 0.7) or (lap >= 2 and stalls >= patience) or self.evaluations > budget / 2:
                 break
         for acceptance in (0.8, 0.93, 0.98):
             self._tuning = self._tuning._replace(acceptance=acceptance, gain=0.3 / (1 - acceptance))
@@ -145,4 +145,4 @@ def scatter(target: Target, modes: list[Mode], rng: np.random.Generator) -> tupl
         if not far.any():
             break
         moves[far] /= 2
-    return gaussian(heavy[0].centre, heavy[0].factor), centres + moves
+    return gaussian(target.layout, heavy[0].centre, heavy[0].factor), centres + moves

@@ -1,15 +1,33 @@
 """Fit a transport to weighted posterior draws and the gradients there."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesodds.inference.features import features_of
 from bayesodds.inference.fit_drivers import fit_drivers
 from bayesodds.inference.fit_rest import fit_rest
-from bayesodds.inference.transport import Transport, assemble, driver_count
+from bayesodds.inference.transport import Transport, assemble, can_drive, driver_count
 from bayesodds.model.layout import Layout
+from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats, effective_size, normalise
 
 _LEAST_DRAWS = 50
+_FLATTENING = 0.2
+_PROBE_REACH = 1.8
+
+
+class Scored(NamedTuple):
+    """Points, the gradient of the log density at each, and their log weights."""
+
+    points: Floats
+    scores: Floats
+    log_weights: Floats
+
+    def usable(self) -> "Scored":
+        good = np.isfinite(self.points).all(axis=1) & (np.abs(self.scores) < 1e100).all(axis=1)
+        good &= self.log_weights > self.log_weights.max(where=good, initial=-np.inf) - 100
+        return Scored(*(part[good] for part in self))
 
 
 def _drivers_first(layout: Layout, points: Floats, scores: Floats, weights: Floats) -> np.ndarray:
@@ -19,36 +37,61 @@ def _drivers_first(layout: Layout, points: Floats, scores: Floats, weights: Floa
     moves = moves / spread
     slopes = np.linalg.solve(moves.T @ moves + 1e-9 * np.eye(layout.dim), moves.T @ forces)
     misfit = np.linalg.norm(forces - moves @ slopes, axis=0) * spread
-    small = layout.by_coordinate("size") <= 6
+    small = can_drive(layout)
     order = np.lexsort((-misfit, ~(small & layout.by_coordinate("constrained")), ~small))
-    count = driver_count(layout.dim)
+    count = driver_count(layout)
     return np.concatenate([order[:count], np.sort(order[count:])])
 
 
-def fit_transport(
-    layout: Layout, points: Floats, scores: Floats, log_weights: Floats | None = None
-) -> Transport | None:
-    """Return the fit, or None if the draws are too few or degenerate. MCMC draws need no weights."""
-    usable = np.isfinite(points).all(axis=1) & (np.abs(scores) < 1e100).all(axis=1)
-    correlated = log_weights is None
-    log_weights = np.zeros(len(points)) if log_weights is None else log_weights
-    usable &= log_weights > log_weights.max() - 30
-    points, scores, log_weights = points[usable], scores[usable], log_weights[usable]
+def _fit(layout: Layout, for_drivers: Scored, for_rest: Scored, worth: float) -> Transport | None:
+    """Each of the draws `for_drivers` is `worth` so many independent ones."""
+    (points, scores, log_weights), for_rest = for_drivers.usable(), for_rest.usable()
     if len(points) < _LEAST_DRAWS:
         return None
-    weights, size = normalise(log_weights), effective_size(log_weights) / (2 if correlated else 1)
-    count = driver_count(layout.dim)
+    weights, count = normalise(log_weights), driver_count(layout)
     features = features_of(count)
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
             order = _drivers_first(layout, points, scores, weights)
-            drivers = fit_drivers(points[:, order[:count]], weights, size)
-            v = (points[:, order[:count]] - drivers.centre) @ drivers.unfactor.T
-            # The rest is fitted given the drivers, so their tails may be stressed without bias.
-            weights = weights * (1 + np.minimum((v**2).sum(axis=1) / (count + 2), 5.0) ** 2)
-            values, weights = features(v), weights / weights.sum()
-            others = order[count:]
+            first, others = order[:count], order[count:]
+            drivers = fit_drivers(points[:, first], weights, worth * effective_size(log_weights))
+            # Gradients show where the rest belongs even at draws that missed it, and so have no
+            # weight. Counting those pushes the fit out into the drivers' tails.
+            points, scores, log_weights = for_rest
+            values = features((points[:, first] - drivers.centre) @ drivers.unfactor.T)
+            weights = normalise(_FLATTENING * log_weights)
             rest = fit_rest(points[:, others], scores[:, others], values, features.scale_count, weights)
             return assemble(order, drivers, rest)
     except (np.linalg.LinAlgError, FloatingPointError):
         return None
+
+
+def fit_to_weighted(layout: Layout, draws: Scored) -> Transport | None:
+    """Fit to importance-weighted draws. Returns None if they are too few or degenerate."""
+    return _fit(layout, draws, draws, worth=1.0)
+
+
+def fit_to_chains(
+    target: Target, points: Floats, log_joint: Floats, scores: Floats, previous: Transport | None, rng: np.random.Generator
+) -> Transport | None:
+    """Fit to MCMC draws in time order, and to probes beyond them if there is a `previous` fit.
+
+    Chains cannot enter a tail where the transport is wrong, so alone they would never mend it.
+    """
+    draws = Scored(points, scores, np.zeros(len(points)))
+    count = driver_count(target.layout)
+    if previous is None or count == target.dim:
+        return _fit(target.layout, draws, draws, worth=0.5)
+    normals = rng.normal(size=(len(points) // 2, target.dim))
+    narrowing = (_PROBE_REACH**2 - 1) * (normals[:, :count] ** 2).sum(axis=1) / 2
+    normals[:, :count] *= _PROBE_REACH
+    probes, log_proposal = previous.push(normals)
+    heights, probe_scores = target.scores(probes)
+    with np.errstate(invalid="ignore"):
+        typical = np.median(log_joint - previous.pull(points)[1])
+        log_weights = np.nan_to_num(heights - log_proposal - narrowing - typical, nan=-np.inf, posinf=-np.inf)
+    probed = Scored(probes, probe_scores, np.minimum(log_weights, 0.0))
+    # Interleaved, because the fit holds out the last of its draws.
+    turns = np.argsort(np.concatenate([np.linspace(0, 1, len(part)) for part in (points, probes)]))
+    both = Scored(*(np.concatenate(parts)[turns] for parts in zip(draws, probed, strict=True)))
+    return _fit(target.layout, draws, both, worth=0.5)

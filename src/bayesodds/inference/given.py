@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesodds.errors import InputError
 from bayesodds.inference.diagnostics import worst_r_hat
-from bayesodds.inference.fit import fit_transport
+from bayesodds.inference.fit import fit_to_chains
 from bayesodds.inference.modes import Mode
 from bayesodds.model.layout import Layout
 from bayesodds.model.target import Target
@@ -60,7 +60,7 @@ def read_posterior(posterior: Any, layout: Layout) -> dict[str, Floats]:
 class GivenDraws:
     """Implements `Draws`. The first half of each chain fits the transport; the second is used."""
 
-    def __init__(self, target: Target, points: Floats, modes: list[Mode]) -> None:
+    def __init__(self, target: Target, points: Floats, modes: list[Mode], rng: np.random.Generator) -> None:
         half = points.shape[1] // 2
         self._points, self._modes = points, modes
         self._unused: Floats | None = points[:, half:]
@@ -72,10 +72,12 @@ class GivenDraws:
                 "Some draws in posterior are NaN or impossible under this model and data. "
                 "Is it a fit of this model?"
             )
-        transport = fit_transport(target.layout, fitted, scores)
+        transport = None
+        for _ in range(2):  # the second fit probes beyond the first
+            transport = fit_to_chains(target, fitted, log_joint, scores, transport, rng) or transport
         if transport is None:
             raise InputError("The draws in posterior hardly move, so the sampler was stuck. Omit posterior.")
-        self.transport, self.evaluations = transport, 3.0 * len(fitted)
+        self.transport, self.evaluations = transport, 4.5 * len(fitted)
 
     def more(self) -> Floats | None:
         points, self._unused = self._unused, None

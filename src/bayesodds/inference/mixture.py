@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesodds.inference.fit import fit_transport
+from bayesodds.inference.fit import Scored, fit_to_weighted
 from bayesodds.inference.sobol import SobolNormals
 from bayesodds.inference.transport import Transport
 from bayesodds.model.target import Target
@@ -68,6 +68,6 @@ def adapt(
         if (lap > 0 and share > 0.7 and top.max() < log_mean_exp(top) + 1.2) or stalls >= (1 if best_share > 0.3 and lap > 1 else 2):
             break
         scores = scores.reshape(points.shape)
-        fits = [fit_transport(target.layout, points[k], scores[k], temper(shares[k], count / 6)) for k in kept]
+        fits = [fit_to_weighted(target.layout, Scored(points[k], scores[k], temper(shares[k], count / 6))) for k in kept]
         mixture = Mixture(tuple(fit or mixture.components[k] for fit, k in zip(fits, kept, strict=True)))
     return best, best_share

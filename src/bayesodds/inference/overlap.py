@@ -16,7 +16,8 @@ from bayesodds.inference.transport import Transport
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats, log_mean_exp, normalise
 
-_MOST_MISMATCH = 5.0  # standard errors
+# In standard errors. Past the first the draws are not used; past the second they are foreign.
+_DOUBTFUL, _FOREIGN = 4.5, 10.0
 
 
 def _one_side(target: Target, transport: Transport, normals: Floats) -> Floats:
@@ -24,19 +25,26 @@ def _one_side(target: Target, transport: Transport, normals: Floats) -> Floats:
     return log_ratio(target.log_joints(points), log_proposal)
 
 
-def proposal_ratios(target: Target, transport: Transport, normals: Floats) -> Floats:
-    """Return log(warped posterior / proposal) for normals shaped (replicate, draw, dim)."""
+def _measures(transport: Transport, normals: Floats, sides: Floats, shape: tuple[int, ...]) -> Floats:
+    """Return the log ratio, and beside it how far out each driver lies, along a last axis."""
+    reach = np.minimum(np.nan_to_num(normals[:, : len(transport.drivers.centre)]) ** 2, 6.0)
+    return np.column_stack([sides - np.log(2), reach]).reshape(*shape[:2], -1)
+
+
+def measure_proposal(target: Target, transport: Transport, normals: Floats) -> Floats:
+    """Measure log(warped posterior / proposal) at normals shaped (replicate, draw, dim)."""
     flat = normals.reshape(-1, target.dim)
-    both = np.logaddexp(_one_side(target, transport, flat), _one_side(target, transport, -flat))
-    return both.reshape(normals.shape[:2]) - np.log(2)
+    sides = np.logaddexp(_one_side(target, transport, flat), _one_side(target, transport, -flat))
+    return _measures(transport, flat, sides, normals.shape)
 
 
-def posterior_ratios(target: Target, transport: Transport, points: Floats) -> Floats:
-    """Return the same ratio for posterior points shaped (chain, draw, dim)."""
+def measure_posterior(target: Target, transport: Transport, points: Floats) -> Floats:
+    """Measure the same at posterior points shaped (chain, draw, dim)."""
     flat = points.reshape(-1, target.dim)
     normals, log_proposal = transport.pull(flat)
-    both = np.logaddexp(target.log_joints(flat) - log_proposal, _one_side(target, transport, -normals))
-    return np.nan_to_num(both.reshape(points.shape[:2]) - np.log(2), nan=-1e100, posinf=1e100, neginf=-1e100)
+    with np.errstate(invalid="ignore"):
+        sides = np.logaddexp(target.log_joints(flat) - log_proposal, _one_side(target, transport, -normals))
+    return _measures(transport, normals, np.nan_to_num(sides, nan=-1e100, posinf=1e100, neginf=-1e100), points.shape)
 
 
 @dataclass(frozen=True)
@@ -53,25 +61,30 @@ class Bridge:
         return float(np.hypot(self.posterior_error, self.proposal_error))
 
     @property
+    def foreign(self) -> bool:
+        return self.mismatch > _FOREIGN
+
+    @property
     def failures(self) -> list[str]:
-        if self.mismatch <= _MOST_MISMATCH:
+        if self.mismatch <= _DOUBTFUL:
             return []
-        return [f"the draws are not from this model's posterior on these data (off by {self.mismatch:.0f} standard errors)"]
+        return [f"the draws do not follow this model's posterior on these data (off by {self.mismatch:.0f} standard errors)"]
 
 
 def _mismatch(posterior: Floats, proposal: Floats, terms: tuple[Floats, Floats]) -> float:
-    """Weighted by their terms, both sides must give the log ratio the same distribution."""
+    """Weighted by their terms, both sides must give any statistic the same mean."""
     means, variance = [], 1e-12
-    for ratios, log_terms, size in zip((posterior, proposal), terms, (chain_size, np.size), strict=True):
-        weights, statistic = normalise(log_terms), np.tanh(ratios / 2)
+    for statistic, log_terms, size in zip((posterior, proposal), terms, (chain_size, np.size), strict=True):
+        weights = normalise(log_terms)
         means.append((weights * statistic).sum())
         influence = weights * (statistic - means[-1])
         variance += (influence**2).sum() * influence.size / size(influence)
     return float(abs(means[0] - means[1]) / np.sqrt(variance))
 
 
-def solve_bridge(posterior: Floats, proposal: Floats) -> Bridge:
-    """Solve the bridge equation for log ratios shaped (chain, draw) and (replicate, draw)."""
+def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
+    """Solve the bridge equation for the measures of the two sides."""
+    posterior, proposal = of_posterior[..., 0], of_proposal[..., 0]
     if not np.isfinite(proposal.max()):
         return Bridge(float("nan"), np.inf, np.inf, 0.0)
     origin = float(np.median(posterior))
@@ -91,12 +104,15 @@ def solve_bridge(posterior: Floats, proposal: Floats) -> Bridge:
         reach *= 8
     log_z = brentq(imbalance, -reach, reach, xtol=1e-10, maxiter=1000)
     from_posterior, from_proposal = final = terms(log_z)
-    mismatch = _mismatch(posterior - log_z, proposal - log_z, final)
+    statistics = [(np.tanh((posterior - log_z) / 2), np.tanh((proposal - log_z) / 2))]
+    statistics += [(of_posterior[..., k], of_proposal[..., k]) for k in range(1, of_posterior.shape[-1])]
+    mismatch = max(_mismatch(*pair, final) for pair in statistics)
     return Bridge(origin + log_z, chain_error(from_posterior), replicate_error(from_proposal), mismatch)
 
 
-def check_draws(target: Target, transport: Transport, points: Floats, rng: np.random.Generator) -> list[str]:
-    """Return reasons to doubt that points shaped (chain, draw, dim) follow the target."""
+def check_draws(target: Target, transport: Transport, points: Floats, rng: np.random.Generator) -> Bridge:
+    """Return a small bridge, to see whether points shaped (chain, draw, dim) follow the target."""
+    transport = transport.with_heavy_tails()
     normals = rng.normal(size=(REPLICATES, 256, target.dim))
     later = points[:, points.shape[1] // 2 :]
-    return solve_bridge(posterior_ratios(target, transport, later), proposal_ratios(target, transport, normals)).failures
+    return solve_bridge(measure_posterior(target, transport, later), measure_proposal(target, transport, normals))

@@ -16,14 +16,24 @@ from scipy.linalg import qr, solve_triangular
 
 from bayesodds.inference.features import features_of
 from bayesodds.inference.tails import Tails
+from bayesodds.model.layout import Layout
 from bayesodds.numerics.batches import batch_size, in_batches
 from bayesodds.numerics.weights import Floats
 
 SHAPE_WIDTH = 2.0
 
 
-def driver_count(dim: int) -> int:
-    return min(dim, 4 if dim < 16 else 6)
+def can_drive(layout: Layout) -> np.ndarray:
+    """Return which coordinates look top-level: those of small sites, other than the largest.
+
+    Group-level coordinates must follow the drivers, as only that fit can trace a narrow ridge.
+    """
+    sizes = layout.by_coordinate("size")
+    return sizes <= np.clip(sizes.max() - 1, 2, 6)
+
+
+def driver_count(layout: Layout) -> int:
+    return int(np.clip(can_drive(layout).sum(), 1, 4 if layout.dim < 16 else 6))
 
 
 class Shape(NamedTuple):
@@ -172,10 +182,11 @@ def invert_triangle(lower: Floats) -> Floats:
     return solve_triangular(lower, np.eye(len(lower)), lower=True)
 
 
-def gaussian(centre: Floats, factor: Floats) -> Transport:
+def gaussian(layout: Layout, centre: Floats, factor: Floats) -> Transport:
     """Return the transport to a Gaussian with covariance `factor @ factor.T`."""
-    count = driver_count(len(centre))
-    features, lower = features_of(count), triangle(factor)
+    count = driver_count(layout)
+    order = np.argsort(~can_drive(layout), kind="stable")
+    features, centre, lower = features_of(count), centre[order], triangle(factor[order])
 
     def plain(block: Floats) -> dict[str, Any]:
         size = len(block)
@@ -190,4 +201,4 @@ def gaussian(centre: Floats, factor: Floats) -> Transport:
     drivers = Drivers(centre=centre[:count], **plain(lower[:count, :count]))
     rest = Rest(offset=np.zeros(len(centre) - count), **plain(lower[count:, count:]))
     rest.mean[0], rest.mean[-count:] = centre[count:], lower[count:, :count].T
-    return assemble(np.arange(len(centre)), drivers, rest)
+    return assemble(order, drivers, rest)

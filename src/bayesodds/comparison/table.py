@@ -1,0 +1,41 @@
+"""A small table, as plain text for a terminal and as HTML for a notebook."""
+
+from dataclasses import dataclass
+from html import escape
+
+from rich.cells import cell_len
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: list[str]
+
+    def text(self) -> str:
+        # Not rich's table, which would cut digits off to fit a narrow terminal.
+        cells = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        lines = [
+            "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+            for row in cells
+        ]
+        return "\n".join([*lines, "", *map(printable, self.notes)]).rstrip()
+
+    def html(self) -> str:
+        def line(tag: str, row: tuple[str, ...]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+
+        body = "".join(line("td", row) for row in self.rows)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        # The classes stop notebooks from typesetting dollar signs in names.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line("th", self.header)}'
+            f"</thead><tbody>{body}</tbody></table>{notes}</div>"
+        )

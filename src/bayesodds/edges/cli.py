@@ -1,0 +1,67 @@
+"""The command line."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bayesodds import __version__
+from bayesodds.comparison.table import printable
+from bayesodds.errors import BayesOddsError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"bayesodds {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Bayes factors for NumPyro models."""
+
+
+def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> None:
+    # Imported in the order needed, so that a faulty config is refused before JAX loads.
+    from rich.console import Console
+    from rich.text import Text
+
+    from bayesodds.edges.config import read_config
+    from bayesodds.edges.folders import fresh_folder, writing_run
+
+    config, config_text = read_config(path), path.read_bytes()
+    config = config.model_copy(update={"device": device or config.device})
+    out = out or fresh_folder(path.stem)
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with writing_run(out, overwrite) as scratch:
+        with console.status("starting") as status:
+            from bayesodds.edges.experiment import run_experiment
+
+            def progress(text: str) -> None:
+                (status.update if console.is_terminal else console.print)(Text(printable(text)))
+
+            outcome = run_experiment(config, path.parent, progress, lambda text: console.print(printable(text)))
+        typer.echo(outcome.comparison)
+        from bayesodds.edges.record import write_run
+
+        write_run(outcome, config_text, scratch)
+    typer.echo(f"\nSaved in {out}")
+
+
+@app.command()
+def run(
+    config: Annotated[Path, typer.Argument(help="A TOML file that names the data and the models.")],
+    out: Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")] = False,
+    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu, in place of the config's.")] = None,
+) -> None:
+    """Compare the models of a config, print the table and write a run folder."""
+    try:
+        _run(config, out, overwrite, device)
+    except (BayesOddsError, OSError) as error:
+        typer.echo(printable(f"Error: {error}"), err=True)
+        raise typer.Exit(1) from None

@@ -1,0 +1,71 @@
+"""Where a run is written, so that no earlier run or other file is ever lost."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from uuid import uuid4
+
+from bayesodds.errors import InputError
+
+RESULT_FILE = "result.json"
+
+
+def fresh_folder(name: str) -> Path:
+    """Return the first of runs/NAME, runs/NAME-2, ... that is free."""
+    candidates = (Path("runs") / (name if n == 1 else f"{name}-{n}") for n in count(1))
+    return next(path for path in candidates if not path.exists())
+
+
+def _files_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
+
+
+def _files_to_replace(folder: Path, overwrite: bool) -> set[str]:
+    """Return the files of the earlier run in `folder`, or refuse to write there."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a folder for --out.")
+    present = _files_in(folder)
+    if not present:
+        return set()
+    try:
+        own = {RESULT_FILE, *json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder} is not empty and holds no run. Choose another --out.") from None
+    if not overwrite:
+        raise InputError(f"{folder} holds an earlier run. Choose another --out, or pass --overwrite.")
+    return present & own
+
+
+@contextmanager
+def writing_run(folder: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move to `folder` only if the block succeeds.
+
+    Overwriting replaces the earlier run's files, and leaves alone any that the user added.
+    """
+    _files_to_replace(folder, overwrite)
+    folder = folder.resolve()
+    # Beside or inside the destination, so that moving is a rename.
+    scratch = (folder if folder.exists() else folder.parent) / f".bayesodds-{uuid4().hex[:8]}"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    except BaseException:
+        shutil.rmtree(scratch)
+        raise
+    new = _files_in(scratch)
+    if not folder.exists():
+        scratch.rename(folder)
+        return
+    # Checked again, as another run may have finished meanwhile.
+    old = _files_to_replace(folder, True) if overwrite and (folder / RESULT_FILE).exists() else set()
+    if clashes := sorted((new & _files_in(folder)) - old):
+        raise InputError(f"{folder / clashes[0]} is in the way, so the new run was left in {scratch}.")
+    for name in sorted(old, key=RESULT_FILE.__ne__):
+        (folder / name).unlink()
+    for name in sorted(new, key=RESULT_FILE.__eq__):  # result.json last: it marks a whole run
+        (folder / name).parent.mkdir(exist_ok=True)
+        (scratch / name).rename(folder / name)
+    shutil.rmtree(scratch)
