@@ -3,7 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicableError, UnreliableError
+from bayesodds.errors import (
+    BayesOddsError,
+    InputError,
+    ModelError,
+    NotApplicableError,
+    UnreliableError,
+)
 
 if TYPE_CHECKING:
     from bayesodds import families

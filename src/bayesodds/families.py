@@ -35,7 +35,9 @@ def _number(name: str, value: Any, low: float, high: float) -> float:
 
 
 def _observe(theta: Any, successes: Any, trials: Any) -> None:
-    numpyro.factor("outcomes", xlogy(successes * 1.0, theta) + xlog1py(1.0 * trials - successes, -theta))
+    numpyro.factor(
+        "outcomes", xlogy(successes * 1.0, theta) + xlog1py(1.0 * trials - successes, -theta)
+    )
 
 
 class _BernoulliFamily(Family):
@@ -77,7 +79,9 @@ class BetaBernoulli(_BernoulliFamily):
 
     def __post_init__(self) -> None:
         for name in ("a", "b"):
-            object.__setattr__(self, name, _number(f"The shape {name}", getattr(self, name), 1e-10, 1e14))
+            object.__setattr__(
+                self, name, _number(f"The shape {name}", getattr(self, name), 1e-10, 1e14)
+            )
         for name in ("low", "high"):
             object.__setattr__(self, name, _number(name, getattr(self, name), 0, 1))
         if self.low >= self.high:
@@ -115,6 +119,10 @@ class BetaBernoulli(_BernoulliFamily):
         if hyperparameters.keys() & {"a", "b"}:
             raise InputError("Give either the shapes a and b, or mode and concentration, not both.")
         current = {"concentration": self.a + self.b, "low": self.low, "high": self.high}
+        if "concentration" not in hyperparameters and self.a + self.b <= 2:
+            raise InputError(
+                "A mode needs a concentration above 2 to have any effect: give that too."
+            )
         if "mode" not in hyperparameters:
             if min(self.a, self.b) < 1 or self.a + self.b == 2:
                 raise InputError(f"Beta({self.a:g}, {self.b:g}) has no single mode: give mode too.")
@@ -124,7 +132,9 @@ class BetaBernoulli(_BernoulliFamily):
     def log_evidence(self, data: dict[str, Any]) -> float:
         failures = data["trials"] - data["successes"]
         with computing():
-            return float(log_beta_bernoulli(data["successes"], failures, self.a, self.b, self._bounds))
+            return float(
+                log_beta_bernoulli(data["successes"], failures, self.a, self.b, self._bounds)
+            )
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
@@ -161,7 +171,9 @@ class PointBernoulli(_BernoulliFamily):
 
     def log_evidence(self, data: dict[str, Any]) -> float:
         failures = data["trials"] - data["successes"]
-        return float(special.xlogy(data["successes"], self.theta) + special.xlog1py(failures, -self.theta))
+        return float(
+            special.xlogy(data["successes"], self.theta) + special.xlog1py(failures, -self.theta)
+        )
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator

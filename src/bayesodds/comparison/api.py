@@ -16,19 +16,27 @@ from bayesodds.numerics.scope import computing
 
 def _check_keys(argument: str, given: Any, models: Mapping[Any, Model]) -> None:
     if not isinstance(given, Mapping):
-        raise InputError(f"{argument} must be a dict keyed by model name, not {type(given).__name__}.")
+        raise InputError(
+            f"{argument} must be a dict keyed by model name, not {type(given).__name__}."
+        )
     for name in given.keys() - models.keys():
         raise InputError(f"{argument} names no model {name!r}. {suggest(name, map(str, models))}")
 
 
-def _prior_probabilities(prior: Mapping[Any, float] | None, models: Mapping[Any, Model]) -> dict[Hashable, float]:
+def _prior_probabilities(
+    prior: Mapping[Any, float] | None, models: Mapping[Any, Model]
+) -> dict[Hashable, float]:
     prior = dict.fromkeys(models, 1.0) if prior is None else prior
     _check_keys("prior", prior, models)
     for name in models:
         if name not in prior:
-            raise InputError(f"Model {name!r} has no prior probability. Give one for every model, or for none.")
+            raise InputError(
+                f"Model {name!r} has no prior probability. Give all models one, or none."
+            )
         if not isinstance(prior[name], Real) or not 0 <= prior[name] < math.inf:
-            raise InputError(f"The prior probability of {name!r} must be a number from 0 up, not {prior[name]!r}.")
+            raise InputError(
+                f"The prior probability of {name!r} must be a number from 0 up, not {prior[name]!r}."
+            )
     total = sum(prior.values())
     if total == 0:
         raise InputError("The prior model probabilities are all 0.")
@@ -106,7 +114,13 @@ def compare(
     with computing(device):
         for stream, (name, model) in enumerate(_bind_all(models, check_mapping(data)).items()):
             with _blaming(name):
-                results[name] = estimate(model, request, fits.get(name), partial(report, name), stream)
-    if all(result.log_z == -math.inf or not probabilities[name] for name, result in results.items()):
-        raise ModelError("The data are impossible under every model that has any prior probability.")
+                results[name] = estimate(
+                    model, request, fits.get(name), partial(report, name), stream
+                )
+    if all(
+        result.log_z == -math.inf or not probabilities[name] for name, result in results.items()
+    ):
+        raise ModelError(
+            "The data are impossible under every model that has any prior probability."
+        )
     return Comparison(results, probabilities)

@@ -14,7 +14,13 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.numerics.printing import from_log, with_error
 
 # Jeffreys's grades, with the boundaries rounded as is usual.
-_GRADES = ((100, "decisive"), (30, "very strong"), (10, "strong"), (3, "substantial"), (1, "anecdotal"))
+_GRADES = (
+    (100, "decisive"),
+    (30, "very strong"),
+    (10, "strong"),
+    (3, "substantial"),
+    (1, "anecdotal"),
+)
 _ROUNDING = 1e-12
 
 
@@ -107,25 +113,46 @@ class Comparison:
         """Return the Bayes factor for `first` against `second`."""
         for name in (first, second):
             if name not in self.evidence:
-                raise InputError(f"There is no model {name!r}. {suggest(name, map(str, self.evidence))}")
+                raise InputError(
+                    f"There is no model {name!r}. {suggest(name, map(str, self.evidence))}"
+                )
         top, bottom = self.evidence[first], self.evidence[second]
         if first == second:
             return BayesFactor(first, second, 0.0, 0.0, top.reliable)
         if top.log_z == bottom.log_z == -math.inf:
-            raise InputError(f"The data are impossible under both {first!r} and {second!r}, so their Bayes factor is 0/0.")
+            raise InputError(
+                f"The data are impossible under both {first!r} and {second!r}, "
+                "so their Bayes factor is 0/0."
+            )
         reliable = top.reliable and bottom.reliable
-        return BayesFactor(first, second, top.log_z - bottom.log_z, math.hypot(top.se, bottom.se), reliable)
+        return BayesFactor(
+            first, second, top.log_z - bottom.log_z, math.hypot(top.se, bottom.se), reliable
+        )
 
     def table(self) -> Table:
         """Return the printed form: one row a model, then the best model against each other."""
-        rows = []
+        rows: list[tuple[str, ...]] = []
         for name, result in self.evidence.items():
             error = self.probability_se[name]
             posterior = from_log(self.log_probability[name]) + (f" ± {error:.1e}" if error else "")
             method = result.method if result.reliable else f"{result.method} (UNRELIABLE)"
-            rows.append((str(name), with_error(result.log_z, result.se), method, f"{self.prior[name]:.4g}", posterior))
-        notes = [repr(self.bayes_factor(self.best, name)) for name in self.evidence if name != self.best]
-        notes += [f"UNRELIABLE, {name}: {'; '.join(r.failures)}" for name, r in self.evidence.items() if r.failures]
+            rows.append(
+                (
+                    str(name),
+                    with_error(result.log_z, result.se),
+                    method,
+                    f"{self.prior[name]:.4g}",
+                    posterior,
+                )
+            )
+        notes = [
+            repr(self.bayes_factor(self.best, name)) for name in self.evidence if name != self.best
+        ]
+        notes += [
+            f"UNRELIABLE, {name}: {'; '.join(r.failures)}"
+            for name, r in self.evidence.items()
+            if r.failures
+        ]
         if not self.reliable:
             notes.append("Every posterior probability depends on an unreliable estimate.")
         return Table(("model", "log Z", "method", "prior", "posterior"), rows, notes)

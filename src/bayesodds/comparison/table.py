@@ -23,7 +23,9 @@ class Table:
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         cells.insert(1, ["-" * width for width in widths])
         lines = [
-            "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+            "  ".join(
+                c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)
+            ).rstrip()
             for row in cells
         ]
         return "\n".join([*lines, "", *map(printable, self.notes)]).rstrip()

@@ -9,7 +9,12 @@ from bayesodds import __version__
 from bayesodds.comparison.table import printable
 from bayesodds.errors import BayesOddsError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -20,7 +25,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def main(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Bayes factors for NumPyro models."""
 
@@ -44,7 +51,9 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
             def progress(text: str) -> None:
                 (status.update if console.is_terminal else console.print)(Text(printable(text)))
 
-            outcome = run_experiment(config, path.parent, progress, lambda text: console.print(printable(text)))
+            outcome = run_experiment(
+                config, path.parent, progress, lambda text: console.print(printable(text))
+            )
         typer.echo(outcome.comparison)
         from bayesodds.edges.record import write_run
 
@@ -55,9 +64,15 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
 @app.command()
 def run(
     config: Annotated[Path, typer.Argument(help="A TOML file that names the data and the models.")],
-    out: Annotated[Path | None, typer.Option(help="The run folder. By default a new one under runs/.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")] = False,
-    device: Annotated[str | None, typer.Option(help="auto, cpu or gpu, in place of the config's.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default a new one under runs/.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")
+    ] = False,
+    device: Annotated[
+        str | None, typer.Option(help="auto, cpu or gpu, in place of the config's.")
+    ] = None,
 ) -> None:
     """Compare the models of a config, print the table and write a run folder."""
     try:

@@ -26,7 +26,9 @@ class _Section(BaseModel):
     @classmethod
     def _unknown(cls, key: str) -> str:
         if key in Config.model_fields and cls is not Config:
-            return f"unknown key {key!r}. It belongs at the top of the file, above the first [table]."
+            return (
+                f"unknown key {key!r}. It belongs at the top of the file, above the first [table]."
+            )
         return f"unknown key {key!r}. {suggest(key, cls.model_fields)}"
 
 
@@ -39,7 +41,9 @@ class DataFile(_Section):
     """A table. `columns` maps each argument to a column, or to several for a matrix."""
 
     path: str
-    columns: Annotated[dict[str, str | Annotated[list[str], Field(min_length=1)]], Field(min_length=1)]
+    columns: Annotated[
+        dict[str, str | Annotated[list[str], Field(min_length=1)]], Field(min_length=1)
+    ]
     standardise: list[str] = []
     encoding: str = "utf-8-sig"
 
@@ -101,17 +105,23 @@ def read_config(path: Path) -> Config:
     """Read and validate a TOML config."""
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes. Move its data to a [data_file].")
+            raise InputError(
+                f"{path} is over {MAX_CONFIG_BYTES:,} bytes. Move its data to a [data_file]."
+            )
         return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from error
+        raise InputError(
+            f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8."
+        ) from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     except ValidationError as error:
         lines = []
         for fault in error.errors():
             place = ".".join(map(str, fault["loc"]))
-            lines.append(f"{path}: {place}{': ' * bool(place)}{fault['msg'].removeprefix('Value error, ')}")
+            lines.append(
+                f"{path}: {place}{': ' * bool(place)}{fault['msg'].removeprefix('Value error, ')}"
+            )
         raise InputError("\n".join(lines)) from error

@@ -54,7 +54,9 @@ def _build_model(entry: ModelEntry, folder: Path, files: dict[str, dict[str, Any
     return partial(functions[name], **entry.hyperparameters)
 
 
-def run_experiment(config: Config, folder: Path, progress: Callable[[str], None], tell: Callable[[str], None]) -> Outcome:
+def run_experiment(
+    config: Config, folder: Path, progress: Callable[[str], None], tell: Callable[[str], None]
+) -> Outcome:
     """Run a config whose paths are relative to `folder`. `tell` gets what the user must see."""
     started = time.perf_counter()
     data, summary = dict(config.data), None
@@ -75,4 +77,6 @@ def run_experiment(config: Config, folder: Path, progress: Callable[[str], None]
     options = config.model_dump(include={"method", "seed", "target_se", "on_failure", "device"})
     comparison = compare(models, data, prior=prior or None, progress=progress, **options)
     seconds = {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at}
-    return Outcome(config, comparison, f"{device.platform} ({device.device_kind})", inputs, summary, seconds)
+    return Outcome(
+        config, comparison, f"{device.platform} ({device.device_kind})", inputs, summary, seconds
+    )

@@ -31,11 +31,16 @@ def _files_to_replace(folder: Path, overwrite: bool) -> set[str]:
     if not present:
         return set()
     try:
-        own = {RESULT_FILE, *json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))["files"]}
+        own = {
+            RESULT_FILE,
+            *json.loads((folder / RESULT_FILE).read_text(encoding="utf-8"))["files"],
+        }
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{folder} is not empty and holds no run. Choose another --out.") from None
     if not overwrite:
-        raise InputError(f"{folder} holds an earlier run. Choose another --out, or pass --overwrite.")
+        raise InputError(
+            f"{folder} holds an earlier run. Choose another --out, or pass --overwrite."
+        )
     return present & own
 
 
@@ -60,9 +65,13 @@ def writing_run(folder: Path, overwrite: bool) -> Iterator[Path]:
         scratch.rename(folder)
         return
     # Checked again, as another run may have finished meanwhile.
-    old = _files_to_replace(folder, True) if overwrite and (folder / RESULT_FILE).exists() else set()
+    old = (
+        _files_to_replace(folder, True) if overwrite and (folder / RESULT_FILE).exists() else set()
+    )
     if clashes := sorted((new & _files_in(folder)) - old):
-        raise InputError(f"{folder / clashes[0]} is in the way, so the new run was left in {scratch}.")
+        raise InputError(
+            f"{folder / clashes[0]} is in the way, so the new run was left in {scratch}."
+        )
     for name in sorted(old, key=RESULT_FILE.__ne__):
         (folder / name).unlink()
     for name in sorted(new, key=RESULT_FILE.__eq__):  # result.json last: it marks a whole run

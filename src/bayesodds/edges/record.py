@@ -17,7 +17,17 @@ from bayesodds.numerics.printing import from_log
 
 FORMAT_VERSION = 1
 _FIGURE_FILE = "comparison.png"
-_PACKAGES = ("jax", "jaxlib", "numpyro", "optax", "blackjax", "arviz-base", "arviz-stats", "numpy", "scipy")
+_PACKAGES = (
+    "jax",
+    "jaxlib",
+    "numpyro",
+    "optax",
+    "blackjax",
+    "arviz-base",
+    "arviz-stats",
+    "numpy",
+    "scipy",
+)
 
 
 def _strict(value: Any) -> Any:
@@ -64,18 +74,24 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         }
         for name, result in comparison.evidence.items()
     }
-    factors = [comparison.bayes_factor(comparison.best, name) for name in models if name != comparison.best]
+    factors = [
+        comparison.bayes_factor(comparison.best, name) for name in models if name != comparison.best
+    ]
     record = {
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "reliable": comparison.reliable,
         "best": comparison.best,
         "models": models,
-        "bayes_factors": [vars(bf) | {"text": from_log(bf.log), "verdict": bf.verdict} for bf in factors],
+        "bayes_factors": [
+            vars(bf) | {"text": from_log(bf.log), "verdict": bf.verdict} for bf in factors
+        ],
         "seed": outcome.config.seed,
         "device": outcome.device,
-        "timings": outcome.seconds | {"models": {name: r.seconds for name, r in comparison.evidence.items()}},
-        "versions": {"bayesodds": __version__, "python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "timings": outcome.seconds
+        | {"models": {name: r.seconds for name, r in comparison.evidence.items()}},
+        "versions": {"bayesodds": __version__, "python": platform.python_version()}
+        | {p: version(p) for p in _PACKAGES},
         "data": outcome.data_summary,
         "inputs": outcome.inputs,
         "config": outcome.config.model_dump(),

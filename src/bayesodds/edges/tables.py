@@ -38,7 +38,14 @@ def _find_header(text: str, wanted: list[str]) -> tuple[str, int]:
     """Return the delimiter and line at which the wanted names stand, so nothing is guessed."""
     lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
     readings = [
-        ([_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])], delimiter, number)
+        (
+            [
+                _key(cell)
+                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            ],
+            delimiter,
+            number,
+        )
         for number, line in enumerate(lines)
         for delimiter in _DELIMITERS
     ]
@@ -55,7 +62,7 @@ def _find_header(text: str, wanted: list[str]) -> tuple[str, int]:
 def _read_rows(text: str, wanted: list[str]) -> tuple[Rows, str]:
     delimiter, skipped = _find_header(text, wanted)
     body = io.StringIO(text.split("\n", skipped)[-1])
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
     header = [_key(cell) for cell in next(reader)]
     places = [header.index(name) for name in wanted]
     named = max(i for i, name in enumerate(header) if name) + 1
@@ -65,7 +72,9 @@ def _read_rows(text: str, wanted: list[str]) -> tuple[Rows, str]:
         if not "".join(cells).strip():
             continue
         if len(cells) < named or "".join(cells[len(header) :]).strip():
-            raise InputError(f"line {line} has {len(cells)} fields, but the header has {len(header)}.")
+            raise InputError(
+                f"line {line} has {len(cells)} fields, but the header has {len(header)}."
+            )
         rows.append((line, [cells[place].strip() for place in places]))
     return rows, delimiter
 
@@ -84,8 +93,13 @@ def _parse_column(name: str, lines: list[int], cells: list[str], delimiter: str)
             )
         if marked and mark == "," and any(other in cell for cell in cells):
             line, cell = marked[0]
-            raise InputError(f"line {line}, column {name!r}: {cell!r} has a comma, but the column also has points.")
-    texts = [_TRUTHS.get(cell.lower(), cell.lower().replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells]
+            raise InputError(
+                f"line {line}, column {name!r}: {cell!r} has a comma; the column also has points."
+            )
+    texts = [
+        _TRUTHS.get(cell.lower(), cell.lower().replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        for cell in cells
+    ]
     for line, cell, text in zip(lines, cells, texts, strict=True):
         if not _NUMBER.fullmatch(text):
             raise InputError(f"line {line}, column {name!r}: {cell!r} is not a number.")
@@ -99,14 +113,22 @@ def _load(path: Path, source: DataFile) -> Loaded:
         raise InputError("spreadsheets are not read. Save the sheet as CSV.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes.")
-    groups = {name: [_key(c) for c in ([given] if isinstance(given, str) else given)] for name, given in source.columns.items()}
+    groups = {
+        name: [_key(c) for c in ([given] if isinstance(given, str) else given)]
+        for name, given in source.columns.items()
+    }
     wanted = list(dict.fromkeys(column for group in groups.values() for column in group))
     rows, delimiter = _read_rows(path.read_text(encoding=source.encoding), wanted)
-    complete = [(line, cells) for line, cells in rows if not any(cell.lower() in _MISSING for cell in cells)]
+    complete = [
+        (line, cells) for line, cells in rows if not any(cell.lower() in _MISSING for cell in cells)
+    ]
     if not complete:
         raise InputError("no row has a value in every named column.")
     lines = [line for line, _ in complete]
-    columns = {name: _parse_column(name, lines, [cells[i] for _, cells in complete], delimiter) for i, name in enumerate(wanted)}
+    columns = {
+        name: _parse_column(name, lines, [cells[i] for _, cells in complete], delimiter)
+        for i, name in enumerate(wanted)
+    }
 
     arrays = {}
     for name, group in groups.items():

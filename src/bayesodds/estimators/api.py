@@ -43,7 +43,9 @@ class Request:
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"seed must be a whole number from 0 up, not {self.seed!r}.")
         if not isinstance(self.target_se, Real) or not self.target_se >= LEAST_TARGET_SE:
-            raise InputError(f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}.")
+            raise InputError(
+                f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}."
+            )
 
 
 def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableError:
@@ -56,7 +58,10 @@ def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableEr
             "Try a non-centred form for weakly informed groups, an ordered transform for "
             "exchangeable components, or a larger target_se"
         )
-    reasons = "".join(f"\n  {line}" for line in (*result.attempts, f"{result.method}: {'; '.join(result.failures)}"))
+    reasons = "".join(
+        f"\n  {line}"
+        for line in (*result.attempts, f"{result.method}: {'; '.join(result.failures)}")
+    )
     return UnreliableError(
         f"The marginal likelihood could not be estimated reliably.{reasons}\n"
         f"{advice}. To see the attempt anyway, set on_failure to 'flag'."
@@ -64,11 +69,17 @@ def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableEr
 
 
 def estimate(
-    model: BoundModel, request: Request, posterior: Any, report: Callable[[str], None], stream: int = 0
+    model: BoundModel,
+    request: Request,
+    posterior: Any,
+    report: Callable[[str], None],
+    stream: int = 0,
 ) -> Evidence:
     """Run one request inside the computing scope. Each `stream` has its own random numbers."""
     if posterior is not None and request.method in ("exact", "grid", "prior"):
-        raise InputError(f"Method {request.method!r} does not use posterior draws. Omit one or the other.")
+        raise InputError(
+            f"Method {request.method!r} does not use posterior draws. Omit one or the other."
+        )
     started = time.perf_counter()
     rng = np.random.default_rng(np.random.SeedSequence(int(request.seed), spawn_key=(stream,)))
     problem = Problem(model, rng, float(request.target_se), posterior, report)

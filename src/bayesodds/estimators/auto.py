@@ -26,5 +26,7 @@ def estimate(problem: Problem) -> Evidence:
         if results[-1].reliable:
             break
     best = min(results, key=lambda result: (not result.reliable, result.se))
-    attempts = (f"{other.method}: {'; '.join(other.failures)}" for other in results if other is not best)
+    attempts = (
+        f"{other.method}: {'; '.join(other.failures)}" for other in results if other is not best
+    )
     return replace(best, attempts=(*attempts, *best.attempts))

@@ -8,6 +8,7 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.inference.draws import Draws
 from bayesodds.inference.overlap import measure_posterior, measure_proposal, solve_bridge
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.numerics.weights import Floats
 
 # Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
 _MOST_IMBALANCE = 64
@@ -16,7 +17,8 @@ _MOST_IMBALANCE = 64
 def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     target, transport = problem.landscape.target, draws.transport.with_heavy_tails()
     sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
-    posterior, proposal = [], []
+    posterior: list[Floats] = []
+    proposal: list[Floats] = []
     warm_up = draws.evaluations
 
     def extend_posterior(blocks: int) -> bool:
@@ -27,7 +29,9 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         return True
 
     def extend_proposal(count: int) -> None:
-        proposal.extend(measure_proposal(target, transport, normals) for normals in sobol.take(count))
+        proposal.extend(
+            measure_proposal(target, transport, normals) for normals in sobol.take(count)
+        )
 
     can_sample = extend_posterior(2)
     extend_proposal(first_count(target.cost) // 2)
@@ -40,11 +44,16 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         problem.report(f"bridge: {sizes[0]:,} posterior draws, standard error {bridge.error:.2g}")
         met = bridge.error <= problem.goal and not failures and not bridge.failures
         needed = warm_up + sum(costs) * max((bridge.error / problem.goal) ** 2 / 8, 1.5)
-        if met or draws.is_hopeless() or needed > problem.budget or (bridge.failures and len(posterior) > 16):
+        if (
+            met
+            or draws.is_hopeless()
+            or needed > problem.budget
+            or (bridge.failures and len(posterior) > 16)
+        ):
             break
         # Spend on the side that removes more variance for the work.
         crowded = sizes[1] >= _MOST_IMBALANCE * sizes[0]
-        chains_pay = bridge.posterior_error**2 / costs[0] > bridge.proposal_error**2 / costs[1]
+        chains_pay = bridge.posterior_error**2 / costs[0] > bridge.unstratified_error**2 / costs[1]
         if can_sample and (failures or bridge.failures or crowded or chains_pay):
             extend_posterior(len(posterior) // 2)
         elif crowded or bridge.failures:
@@ -55,8 +64,14 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     failures += problem.landscape.modes.failures
     sound = not failures and not bridge.foreign
     failures += bridge.failures
-    diagnostics |= {"proposal_draws": sizes[1], "mismatch": bridge.mismatch, "evaluations": warm_up + sum(costs)}
-    result = problem.conclude("bridge", target, bridge.log_z, bridge.error, draws.kept(), diagnostics, failures)
+    diagnostics |= {
+        "proposal_draws": sizes[1],
+        "mismatch": bridge.mismatch,
+        "evaluations": warm_up + sum(costs),
+    }
+    result = problem.conclude(
+        "bridge", target, bridge.log_z, bridge.error, draws.kept(), diagnostics, failures
+    )
     return result, sound
 
 

@@ -15,7 +15,9 @@ def estimate(problem: Problem) -> Evidence:
     family, data = problem.model.family, problem.model.data
     if family is not None:
         draws = family.posterior_draws(data, DRAWS, problem.rng)
-        return Evidence(family.log_evidence(data), 0.0, "exact", draws={k: v[None] for k, v in draws.items()})
+        return Evidence(
+            family.log_evidence(data), 0.0, "exact", draws={k: v[None] for k, v in draws.items()}
+        )
     if not applies(problem):
         raise NotApplicableError(
             "Method 'exact' needs a model from bayesodds.families, or one with no continuous "

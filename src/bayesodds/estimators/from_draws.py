@@ -24,7 +24,10 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
             return result
         attempts = (f"{result.method} on the given draws alone: {'; '.join(result.failures)}",)
         every = problem.given.kept().reshape(-1, target.dim)
-        transport, points = problem.given.transport, problem.rng.choice(every, CHAINS, replace=False)
+        transport, points = (
+            problem.given.transport,
+            problem.rng.choice(every, CHAINS, replace=False),
+        )
     chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget)
     result, _ = method(problem, chains)
     if chains.diverging and chains.evaluations < problem.budget / 4:

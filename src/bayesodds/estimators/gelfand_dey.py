@@ -6,12 +6,12 @@ Here h is the fitted transport cut off at an ellipsoid, which gives it the thin 
 import numpy as np
 from scipy.special import chdtri
 
-from bayesodds.inference.overlap import check_draws
 from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import chain_error, check_weights
 from bayesodds.inference.draws import Draws
+from bayesodds.inference.overlap import check_draws
 from bayesodds.numerics.weights import log_mean_exp
 
 _KEPT_MASS = 0.95
@@ -52,7 +52,15 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     sound = not failures and not check.foreign
     diagnostics |= tail | {"evaluations": draws.evaluations + log_terms.size}
     log_z = -float(log_mean_exp(log_terms))
-    return problem.conclude("gelfand-dey", target, log_z, error, draws.kept(), diagnostics, [*failures, *check.failures, *doubts]), sound
+    return problem.conclude(
+        "gelfand-dey",
+        target,
+        log_z,
+        error,
+        draws.kept(),
+        diagnostics,
+        [*failures, *check.failures, *doubts],
+    ), sound
 
 
 def estimate(problem: Problem) -> Evidence:

@@ -34,11 +34,13 @@ class _Mesh:
     def spacing(self) -> Floats:
         return (self.high - self.low) / (self.count - 1)
 
-    def at(self, indices: Floats) -> tuple[Floats, Floats]:
+    def at(self, indices: np.ndarray) -> tuple[Floats, Floats]:
         """Return the points at (fractional) indices, and the log volume of a cell at each."""
         t = (self.low + indices * self.spacing) / _STRETCH
         log_cell = np.log(np.diag(self.factor) * self.spacing).sum()
-        return self.centre + _STRETCH * np.sinh(t) @ self.factor.T, log_cell + np.log(np.cosh(t)).sum(-1)
+        return self.centre + _STRETCH * np.sinh(t) @ self.factor.T, log_cell + np.log(
+            np.cosh(t)
+        ).sum(-1)
 
     def resolves(self, mode: Mode) -> bool:
         """Whether nodes near the mode lie closer together than its width."""
@@ -51,20 +53,28 @@ def _place(modes: list[Mode], count: int) -> _Mesh:
     """Cover every mode. Axes follow the parameters unless they are too correlated for that."""
     shares = normalise(np.array([mode.log_mass for mode in modes]))
     centre = shares @ np.stack([mode.centre for mode in modes])
-    columns = [np.sqrt(s) * np.column_stack([m.factor, m.centre - centre]) for s, m in zip(shares, modes, strict=True)]
+    columns = [
+        np.sqrt(s) * np.column_stack([m.factor, m.centre - centre])
+        for s, m in zip(shares, modes, strict=True)
+    ]
     factor = triangle(np.hstack(columns))
     widths = np.linalg.norm(factor, axis=1)
     if np.prod(np.diag(factor) / widths) > 0.6:
         factor = np.diag(widths)
     offsets = np.linalg.solve(factor, np.stack([mode.centre - centre for mode in modes]).T)
-    low, high = (_STRETCH * np.arcsinh(z / _STRETCH) for z in (offsets.min(1) - 10, offsets.max(1) + 10))
+    low, high = (
+        _STRETCH * np.arcsinh(z / _STRETCH) for z in (offsets.min(1) - 10, offsets.max(1) + 10)
+    )
     return _Mesh(centre, factor, low, high, count)
 
 
 def _refinement_error(mass: Floats) -> float:
     """Return the largest relative error among the grids of twice the spacing."""
     offsets = product((0, 1), repeat=mass.ndim)
-    return max(abs(2**mass.ndim * mass[tuple(slice(o, None, 2) for o in offset)].sum() - 1) for offset in offsets)
+    return max(
+        abs(2**mass.ndim * mass[tuple(slice(o, None, 2) for o in offset)].sum() - 1)
+        for offset in offsets
+    )
 
 
 def _draw(problem: Problem, mesh: _Mesh, log_mass: Floats) -> Floats:
@@ -89,7 +99,9 @@ def estimate(problem: Problem) -> Evidence:
         problem.report(f"grid: {mesh.count**dim:,} nodes")
         shape = (mesh.count,) * dim
         points, log_volume = mesh.at(np.indices(shape, np.int32).reshape(dim, -1).T)
-        log_prior, log_likelihood, log_jacobian = (p.reshape(shape) for p in target.log_parts(points))
+        log_prior, log_likelihood, log_jacobian = (
+            p.reshape(shape) for p in target.log_parts(points)
+        )
         evaluations += len(points)
         log_mass = log_prior + log_likelihood + log_volume.reshape(shape)
         mass = normalise(log_mass)
@@ -105,17 +117,28 @@ def estimate(problem: Problem) -> Evidence:
         else:
             following = replace(mesh, count=2 * int(mesh.count * (1.0 if dim < 3 else 0.7)) - 1)
         affordable = following.count**dim <= min(MAX_NODES, problem.budget - evaluations)
-        if (error <= problem.goal and not failures) or not affordable or np.abs([mesh.low, mesh.high]).max() > 80:
+        if (
+            (error <= problem.goal and not failures)
+            or not affordable
+            or np.abs([mesh.low, mesh.high]).max() > 80
+        ):
             break
         mesh = following
 
     log_z = float(logsumexp(log_mass))
     values = {
-        name: value.reshape(shape + value.shape[1:]) for name, value in target.constrain(points, latents_only=True).items()
+        name: value.reshape(shape + value.shape[1:])
+        for name, value in target.constrain(points, latents_only=True).items()
     }
     with np.errstate(invalid="ignore"):
         log_prior = log_prior - log_jacobian
         grid = Grid(values, log_prior, log_likelihood, log_prior + log_likelihood - log_z, mass)
-    diagnostics: dict[str, float] = {"nodes": len(points), "evaluations": evaluations, "modes": len(modes)}
+    diagnostics: dict[str, float] = {
+        "nodes": len(points),
+        "evaluations": evaluations,
+        "modes": len(modes),
+    }
     draws = _draw(problem, mesh, log_mass)[None]
-    return problem.conclude("grid", target, log_z, error, draws, diagnostics, [*failures, *problem.modes.failures], grid)
+    return problem.conclude(
+        "grid", target, log_z, error, draws, diagnostics, [*failures, *problem.modes.failures], grid
+    )

@@ -17,7 +17,12 @@ _LEAST_SHARE = 0.03
 def _first_proposal(problem: Problem) -> Mixture:
     if problem.posterior is not None and len(problem.landscape.modes.found) == 1:
         return Mixture((problem.given.transport,))
-    return Mixture(tuple(gaussian(problem.target.layout, mode.centre, mode.factor) for mode in problem.landscape.modes.found))
+    return Mixture(
+        tuple(
+            gaussian(problem.target.layout, mode.centre, mode.factor)
+            for mode in problem.landscape.modes.found
+        )
+    )
 
 
 def estimate(problem: Problem) -> Evidence:
@@ -39,8 +44,13 @@ def estimate(problem: Problem) -> Evidence:
         error = replicate_error(log_weights)
         diagnostics, failures = check_weights(log_weights)
         problem.report(f"importance: {log_weights.size:,} draws, standard error {error:.2g}")
-        if min(share, diagnostics["ess"] * len(mixture.components) / log_weights.size) < _LEAST_SHARE:
-            failures = [f"the proposal fits poorly (under {_LEAST_SHARE:.0%} of draws are effective)"]
+        if (
+            min(share, diagnostics["ess"] * len(mixture.components) / log_weights.size)
+            < _LEAST_SHARE
+        ):
+            failures = [
+                f"the proposal fits poorly (under {_LEAST_SHARE:.0%} of draws are effective)"
+            ]
             break
         # A bounded tail looks lighter once more of it has been seen, so look again twice.
         doubts += bool(failures)
@@ -52,4 +62,6 @@ def estimate(problem: Problem) -> Evidence:
     diagnostics |= {"evaluations": log_weights.size, "modes": len(mixture.components)}
     failures += problem.landscape.modes.failures
     log_z = float(log_mean_exp(log_weights))
-    return problem.conclude("importance", target, log_z, error, reservoir.points[None], diagnostics, failures)
+    return problem.conclude(
+        "importance", target, log_z, error, reservoir.points[None], diagnostics, failures
+    )

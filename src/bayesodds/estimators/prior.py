@@ -15,7 +15,9 @@ _MOST_DRAWS = 2**24
 def estimate(problem: Problem) -> Evidence:
     target = problem.target
     if not target.layout.can_draw_prior:
-        raise NotApplicableError("Method 'prior' needs priors that can be sampled. Use method 'auto'.")
+        raise NotApplicableError(
+            "Method 'prior' needs priors that can be sampled. Use method 'auto'."
+        )
     reservoir = Reservoir(DRAWS, target.dim, problem.rng)
     log_weights, most = np.zeros(0), min(problem.budget, _MOST_DRAWS)
     while True:
@@ -36,7 +38,17 @@ def estimate(problem: Problem) -> Evidence:
     found = problem.modes.found
     if len(found) > 1:
         nearest = np.argmin([mode.distance(reservoir.points) for mode in found], axis=0)
-        if any(k not in nearest and m.log_mass > found[0].log_mass - 4 for k, m in enumerate(found)):
+        if any(
+            k not in nearest and m.log_mass > found[0].log_mass - 4 for k, m in enumerate(found)
+        ):
             failures.append("no prior draw reached one of the posterior's modes")
     log_z = float(log_mean_exp(log_weights))
-    return problem.conclude("prior", target, log_z, error, reservoir.points[None], diagnostics | {"evaluations": count}, failures)
+    return problem.conclude(
+        "prior",
+        target,
+        log_z,
+        error,
+        reservoir.points[None],
+        diagnostics | {"evaluations": count},
+        failures,
+    )

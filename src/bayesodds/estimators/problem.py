@@ -59,10 +59,15 @@ class Problem:
     def given(self) -> GivenDraws:
         draws = read_posterior(self.posterior, self.target.layout)
         chains, length = next(iter(draws.values())).shape[:2]
-        rows = {name: values.reshape(chains * length, *values.shape[2:]) for name, values in draws.items()}
+        rows = {
+            name: values.reshape(chains * length, *values.shape[2:])
+            for name, values in draws.items()
+        }
         landscape = self.landscape
         points = landscape.convert(unconstrain(self.model, rows, self.target.batch))
-        return GivenDraws(landscape.target, points.reshape(chains, length, -1), landscape.modes.found, self.rng)
+        return GivenDraws(
+            landscape.target, points.reshape(chains, length, -1), landscape.modes.found, self.rng
+        )
 
     @property
     def budget(self) -> float:
@@ -89,9 +94,14 @@ class Problem:
         failures, layout = list(failures), target.layout
         se = float(np.hypot(error, DENSITY_ERROR))
         if not np.isfinite(log_z):
-            return Evidence(float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",))
+            return Evidence(
+                float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",)
+            )
         if not error <= self.goal and not failures:
-            failures.append(f"the standard error would not fall below {self.goal:.2g} within the work budget (it reached {se:.2g})")
+            failures.append(
+                f"the standard error would not fall below {self.goal:.2g} "
+                f"within the work budget (it reached {se:.2g})"
+            )
         beyond = (np.abs(points) > layout.by_coordinate("reach")).mean(axis=(0, 1)) > 0
         failures += [
             f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
@@ -100,4 +110,6 @@ class Problem:
         values = target.constrain(points.reshape(-1, layout.dim))
         draws = {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
         diagnostics = {"dim": layout.dim} | diagnostics
-        return Evidence(float(log_z), se, method, diagnostics, tuple(failures), draws=draws, grid=grid)
+        return Evidence(
+            float(log_z), se, method, diagnostics, tuple(failures), draws=draws, grid=grid
+        )

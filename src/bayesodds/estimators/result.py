@@ -56,8 +56,13 @@ class Evidence:
 
         if not self.draws:
             raise NotApplicableError("This result has no posterior draws.")
-        tree = from_dict({"posterior": {k: np.asarray(v) for k, v in self.draws.items()}}, check_conventions=False)
-        tree.attrs.update(log_z=self.log_z, se=self.se, method=self.method, reliable=int(self.reliable))
+        tree = from_dict(
+            {"posterior": {k: np.asarray(v) for k, v in self.draws.items()}},
+            check_conventions=False,
+        )
+        tree.attrs.update(
+            log_z=self.log_z, se=self.se, method=self.method, reliable=int(self.reliable)
+        )
         return tree
 
     def __repr__(self) -> str:

@@ -68,12 +68,18 @@ class Chains:
         full = int(np.ceil(max(2048, 6 * target.dim) / (BLOCK * CHAINS)))
         for lap in range(16):
             report(f"warming up {CHAINS} chains, round {lap + 1}")
-            blocks, *parts = zip(*(self._advance() for _ in range(full if lap else (full + 1) // 2)), strict=True)
+            blocks, *parts = zip(
+                *(self._advance() for _ in range(full if lap else (full + 1) // 2)), strict=True
+            )
             # The first draws of the first round still remember the start.
-            points, log_proposal = (np.concatenate(p)[0 if lap else BLOCK * CHAINS // 4 :] for p in parts)
+            points, log_proposal = (
+                np.concatenate(p)[0 if lap else BLOCK * CHAINS // 4 :] for p in parts
+            )
             log_joint, scores = target.scores(points)
             self.evaluations += _GRADIENT_COST * 1.5 * len(points)
-            misfit = (log_joint - log_proposal).reshape(-1, CHAINS)
+            good = np.tile(self._rescue(log_joint.reshape(-1, CHAINS)), len(points) // CHAINS)
+            points, log_joint, scores = points[good], log_joint[good], scores[good]
+            misfit = log_joint - log_proposal[good]
             self._lengthen(blocks[-1])
             fit = fit_to_chains(target, points, log_joint, scores, self.transport, self._rng)
             if fit is not None and np.isfinite(fit.pull(self._points)[1]).all():
@@ -82,13 +88,30 @@ class Chains:
             stalls = 0 if spread < 0.85 * best else stalls + 1
             best = min(best, spread)
             patience = 1 if spread < 1.5 else 3
-            if (lap >= 2 and spread < 0.7) or (lap >= 2 and stalls >= patience) or self.evaluations > budget / 2:
+            if (
+                (lap >= 2 and spread < 0.7)
+                or (lap >= 2 and stalls >= patience)
+                or self.evaluations > budget / 2
+            ):
                 break
         for acceptance in (0.8, 0.93, 0.98):
             self._tuning = self._tuning._replace(acceptance=acceptance, gain=0.3 / (1 - acceptance))
             if self._advance()[0].divergent[BLOCK // 4 :].mean() <= _MOST_DIVERGENT / 2:
                 break
         self._tuning = self._tuning._replace(gain=0.0, most_steps=4 * self._tuning.most_steps)
+
+    def _rescue(self, heights: Floats) -> np.ndarray:
+        """Restart chains that are stuck far below the others, and return which were not."""
+        with np.errstate(invalid="ignore"):
+            low, middle = np.quantile(heights, [0.25, 0.5])
+            good = (heights[-1] > middle - 10 - 6 * (middle - low)) | (
+                (np.diff(heights, axis=0) != 0).mean(axis=0) > 0.3
+            )
+        good &= np.isfinite(heights[-1])
+        if not good.any():
+            return ~good
+        self._points[~good] = self._rng.choice(self._points[good], (~good).sum())
+        return good
 
     def _lengthen(self, block: Block) -> None:
         """Take longer trajectories while some coordinate moves slowly, and shorter ones after."""
@@ -123,17 +146,27 @@ class Chains:
             failures.append(f"the chains disagree (R-hat {r_hat:.2f})")
         if self.diverging:
             failures.append(f"{self._divergences:,} of {draws:,} transitions diverged")
-        return {"r_hat": r_hat, "divergences": self._divergences, "posterior_draws": draws}, failures
+        return {
+            "r_hat": r_hat,
+            "divergences": self._divergences,
+            "posterior_draws": draws,
+        }, failures
 
     def is_hopeless(self) -> bool:
         if self._iterations < 8 * BLOCK:
             return False
         # R-hat squared, less 1, falls as one over the length if the chains mix at all.
         needed = self._iterations * (worst_r_hat(self._kept) ** 2 - 1) / (MOST_R_HAT**2 - 1)
-        return self.diverging or needed > 256 * BLOCK or (self._iterations > 128 * BLOCK and bool(self.health()[1]))
+        return (
+            self.diverging
+            or needed > 256 * BLOCK
+            or (self._iterations > 128 * BLOCK and bool(self.health()[1]))
+        )
 
 
-def scatter(target: Target, modes: list[Mode], rng: np.random.Generator) -> tuple[Transport, Floats]:
+def scatter(
+    target: Target, modes: list[Mode], rng: np.random.Generator
+) -> tuple[Transport, Floats]:
     """Return a first transport and starts in every heavy mode, so that R-hat can see them all."""
     heavy = [mode for mode in modes if mode.log_mass > modes[0].log_mass - 7]
     owners = [heavy[chain % len(heavy)] for chain in range(CHAINS)]

@@ -11,7 +11,8 @@ from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, nor
 MOST_PARETO_K = 0.7
 # With no weight above this share of the total, k describes a few strays and not a tail.
 _HARMLESS_SHARE = 0.0015
-_RARE = 32  # the largest terms, which stratifying the draws does not even out
+# Sobol points even out terms up to about the 1024th largest, but not the excess of the top 32.
+_COMMON, _RARE = 1024, 32
 
 
 def _array_stats() -> Any:
@@ -26,7 +27,9 @@ def pareto_k(log_weights: Floats) -> float:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            return float(_array_stats().pareto_khat(weights[None] / weights.max(), r_eff=1.0, tail="right"))
+            return float(
+                _array_stats().pareto_khat(weights[None] / weights.max(), r_eff=1.0, tail="right")
+            )
         except ValueError:  # the largest weights are all equal
             return float("nan")
 
@@ -54,7 +57,9 @@ def replicate_error(log_terms: Floats) -> float:
     ratios = np.exp(means - log_mean_exp(means))
     widening = student.ppf(0.975, len(means) - 1) / 1.96
     spread = widening * ratios.std(ddof=1) / np.sqrt(len(means))
-    largest = np.partition(normalise(log_terms).ravel(), -_RARE)[-_RARE:] - 1 / log_terms.size
+    common = min(_COMMON, log_terms.size // 8)
+    top = np.sort(np.partition(normalise(log_terms).ravel(), -common)[-common:])
+    largest = top[-_RARE:] - top[0]
     # The second part stands for terms so rare that none was drawn.
     return float(np.hypot(max(spread, np.linalg.norm(largest)), 1.5 * largest.max()))
 

@@ -39,7 +39,9 @@ class Features:
         bends = xp.sqrt((bounded @ self.bend_picks - knots) ** 2 + _BEND_WIDTH**2)
         left = xp.concatenate([bounded, bends[..., : len(_KNOTS)]], axis=-1)
         products = (left @ self.left_picks) * (bounded @ self.right_picks)
-        return xp.concatenate([xp.ones_like(drivers[..., :1]), bounded, bends, products, drivers], axis=-1)
+        return xp.concatenate(
+            [xp.ones_like(drivers[..., :1]), bounded, bends, products, drivers], axis=-1
+        )
 
 
 @cache
@@ -53,7 +55,9 @@ def features_of(count: int) -> Features:
         knots=np.array([knot for _, knot in bends]),
         left_picks=np.eye(count + len(_KNOTS))[:, [i for i, _ in pairs]],
         right_picks=np.eye(count)[:, [j for _, j in pairs]],
-        last=np.array([-1, *range(count), *(j for j, _ in bends), *(j for _, j in pairs), *range(count)]),
+        last=np.array(
+            [-1, *range(count), *(j for j, _ in bends), *(j for _, j in pairs), *range(count)]
+        ),
         scale_count=1 + count + len(bends),
     )
 

@@ -32,7 +32,9 @@ class Scored(NamedTuple):
 
 def _drivers_first(layout: Layout, points: Floats, scores: Floats, weights: Floats) -> np.ndarray:
     """Rank coordinates: small constrained sites first, then by how non-Gaussian the gradient is."""
-    moves, forces = ((part - weights @ part) * np.sqrt(weights)[:, None] for part in (points, scores))
+    moves, forces = (
+        (part - weights @ part) * np.sqrt(weights)[:, None] for part in (points, scores)
+    )
     spread = np.linalg.norm(moves, axis=0)
     moves = moves / spread
     slopes = np.linalg.solve(moves.T @ moves + 1e-9 * np.eye(layout.dim), moves.T @ forces)
@@ -60,7 +62,9 @@ def _fit(layout: Layout, for_drivers: Scored, for_rest: Scored, worth: float) ->
             points, scores, log_weights = for_rest
             values = features((points[:, first] - drivers.centre) @ drivers.unfactor.T)
             weights = normalise(_FLATTENING * log_weights)
-            rest = fit_rest(points[:, others], scores[:, others], values, features.scale_count, weights)
+            rest = fit_rest(
+                points[:, others], scores[:, others], values, features.scale_count, weights
+            )
             return assemble(order, drivers, rest)
     except (np.linalg.LinAlgError, FloatingPointError):
         return None
@@ -72,7 +76,12 @@ def fit_to_weighted(layout: Layout, draws: Scored) -> Transport | None:
 
 
 def fit_to_chains(
-    target: Target, points: Floats, log_joint: Floats, scores: Floats, previous: Transport | None, rng: np.random.Generator
+    target: Target,
+    points: Floats,
+    log_joint: Floats,
+    scores: Floats,
+    previous: Transport | None,
+    rng: np.random.Generator,
 ) -> Transport | None:
     """Fit to MCMC draws in time order, and to probes beyond them if there is a `previous` fit.
 
@@ -89,7 +98,9 @@ def fit_to_chains(
     heights, probe_scores = target.scores(probes)
     with np.errstate(invalid="ignore"):
         typical = np.median(log_joint - previous.pull(points)[1])
-        log_weights = np.nan_to_num(heights - log_proposal - narrowing - typical, nan=-np.inf, posinf=-np.inf)
+        log_weights = np.nan_to_num(
+            heights - log_proposal - narrowing - typical, nan=-np.inf, posinf=-np.inf
+        )
     probed = Scored(probes, probe_scores, np.minimum(log_weights, 0.0))
     # Interleaved, because the fit holds out the last of its draws.
     turns = np.argsort(np.concatenate([np.linspace(0, 1, len(part)) for part in (points, probes)]))

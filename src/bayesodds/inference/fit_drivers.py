@@ -19,7 +19,9 @@ def _maximise(
     v: Array, weights: Array, bases: tuple[Array, Array], masks: tuple[Array, Array], noise: Array
 ) -> tuple[Array, Array, Shape]:
     count = v.shape[1]
-    zeros, unravel = ravel_pytree((jnp.zeros(masks[0].shape), jnp.zeros(masks[1].shape), jnp.zeros((2, count))))
+    zeros, unravel = ravel_pytree(
+        (jnp.zeros(masks[0].shape), jnp.zeros(masks[1].shape), jnp.zeros((2, count)))
+    )
 
     def unpack(flat: Array) -> tuple[Array, Array, Shape]:
         mean, log_scale, shape = unravel(flat)

@@ -81,11 +81,15 @@ def _fit_shape(z: Floats, scores: Floats, weights: Floats) -> Floats:
     design = np.stack([np.ones_like(z), 2 * z, skew, tail]).transpose(2, 0, 1)
     weighted = design * weights
     misfit = np.clip(scores + z, -4, 4).T[..., None]
-    step = np.linalg.solve(weighted @ design.transpose(0, 2, 1) + 0.01 * np.eye(4), weighted @ misfit)
+    step = np.linalg.solve(
+        weighted @ design.transpose(0, 2, 1) + 0.01 * np.eye(4), weighted @ misfit
+    )
     return step[..., 0].T / np.maximum(1.0, np.abs(step).max(axis=(1, 2)) / 0.6)
 
 
-def fit_rest(points: Floats, scores: Floats, features: Floats, scale_count: int, weights: Floats) -> Rest:
+def fit_rest(
+    points: Floats, scores: Floats, features: Floats, scale_count: int, weights: Floats
+) -> Rest:
     """Fit to weighted draws, given the drivers' features at each."""
     if points.shape[1] == 0:
         none, square = np.zeros(0), np.zeros((0, 0))
@@ -99,7 +103,10 @@ def fit_rest(points: Floats, scores: Floats, features: Floats, scale_count: int,
     # `common` is the part of the log scale that all coordinates share: the depth in a funnel.
     moves = _Regression(features, weights, _MEAN_RIDGE).residuals(points)
     widths = _balance(moves * np.sqrt(weights)[:, None], scores * np.sqrt(weights)[:, None])
-    sizes = [np.linalg.norm(part, axis=1, keepdims=True) + 0.1 for part in (moves / widths, scores * widths)]
+    sizes = [
+        np.linalg.norm(part, axis=1, keepdims=True) + 0.1
+        for part in (moves / widths, scores * widths)
+    ]
     common = for_scales.coefficients(np.log(sizes[0] / sizes[1]) / 2)
     for _ in range(2):
         depth = np.exp(scale_features @ common)
@@ -113,7 +120,9 @@ def fit_rest(points: Floats, scores: Floats, features: Floats, scale_count: int,
             moves = white - features @ mean
             seen, implied = (moves / scales) ** 2, (white_scores * scales) ** 2
             # A bounded Newton step toward scales at which both are equal.
-            log_scale = log_scale + for_scales.coefficients(1.45 * (seen - implied) / (2 + seen + implied))
+            log_scale = log_scale + for_scales.coefficients(
+                1.45 * (seen - implied) / (2 + seen + implied)
+            )
             scales = np.exp(scale_features @ log_scale)
         common = log_scale.mean(axis=1, keepdims=True)
 

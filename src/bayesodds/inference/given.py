@@ -33,7 +33,9 @@ def read_posterior(posterior: Any, layout: Layout) -> dict[str, Floats]:
     draws = {}
     for latent in layout.latents:
         if latent.name not in posterior:
-            raise InputError(f"posterior has no draws of {latent.name!r}. Is it a fit of this model?")
+            raise InputError(
+                f"posterior has no draws of {latent.name!r}. Is it a fit of this model?"
+            )
         values = posterior[latent.name]
         if {"chain", "draw"} <= set(getattr(values, "dims", ())):
             values = values.transpose("chain", "draw", ...)
@@ -60,7 +62,9 @@ def read_posterior(posterior: Any, layout: Layout) -> dict[str, Floats]:
 class GivenDraws:
     """Implements `Draws`. The first half of each chain fits the transport; the second is used."""
 
-    def __init__(self, target: Target, points: Floats, modes: list[Mode], rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, points: Floats, modes: list[Mode], rng: np.random.Generator
+    ) -> None:
         half = points.shape[1] // 2
         self._points, self._modes = points, modes
         self._unused: Floats | None = points[:, half:]
@@ -72,11 +76,16 @@ class GivenDraws:
                 "Some draws in posterior are NaN or impossible under this model and data. "
                 "Is it a fit of this model?"
             )
+        moved = (np.ptp(points, axis=(0, 1)) > 0).all()
         transport = None
         for _ in range(2):  # the second fit probes beyond the first
-            transport = fit_to_chains(target, fitted, log_joint, scores, transport, rng) or transport
-        if transport is None:
-            raise InputError("The draws in posterior hardly move, so the sampler was stuck. Omit posterior.")
+            transport = (
+                fit_to_chains(target, fitted, log_joint, scores, transport, rng) or transport
+            )
+        if transport is None or not moved:
+            raise InputError(
+                "The draws in posterior hardly move, so the sampler was stuck. Omit posterior."
+            )
         self.transport, self.evaluations = transport, 4.5 * len(fitted)
 
     def more(self) -> Floats | None:
@@ -94,7 +103,9 @@ class GivenDraws:
         if len(heavy) > 1:
             nearest = np.argmin([mode.distance(self._points) for mode in heavy], axis=0)
             if any(len(np.unique(chain)) < len(heavy) for chain in nearest):
-                failures.append(f"the chains in posterior do not move between its {len(heavy)} modes")
+                failures.append(
+                    f"the chains in posterior do not move between its {len(heavy)} modes"
+                )
         return {"r_hat": r_hat, "posterior_draws": self._points[..., 0].size}, failures
 
     def is_hopeless(self) -> bool:

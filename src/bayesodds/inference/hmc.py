@@ -32,7 +32,9 @@ class Block(NamedTuple):
 
 
 @jax.jit
-def run_block(target: Target, transport: Transport, normals: Array, tuning: Tuning, seed: Array) -> Block:
+def run_block(
+    target: Target, transport: Transport, normals: Array, tuning: Tuning, seed: Array
+) -> Block:
     """Advance every chain by BLOCK iterations."""
     from blackjax.mcmc import hmc
 
@@ -55,12 +57,24 @@ def run_block(target: Target, transport: Transport, normals: Array, tuning: Tuni
             state, info = kernel(chain_key, state, log_density, chain_step, unit_mass, leaps)
             end = info.proposal
             # Stepping over an edge of the support is a plain rejection, whatever the step size.
-            left = (end.logdensity == -jnp.inf) & (jnp.abs(end.position - state.position).max() < 10)
-            return state, jnp.where(left, tuning.acceptance, info.acceptance_rate), info.is_divergent & ~left
+            left = (end.logdensity == -jnp.inf) & (
+                jnp.abs(end.position - state.position).max() < 10
+            )
+            return (
+                state,
+                jnp.where(left, tuning.acceptance, info.acceptance_rate),
+                info.is_divergent & ~left,
+            )
 
-        states, accepted, divergent = target.map(move, jax.random.split(key, len(normals)), states, steps)
+        states, accepted, divergent = target.map(
+            move, jax.random.split(key, len(normals)), states, steps
+        )
         change = tuning.gain * (accepted.mean() - tuning.acceptance) / jnp.sqrt(1 + index / 4)
-        return (states, jnp.minimum(step * jnp.exp(change), 1.0)), (states.position, divergent, leaps)
+        return (states, jnp.minimum(step * jnp.exp(change), 1.0)), (
+            states.position,
+            divergent,
+            leaps,
+        )
 
     states = target.map(lambda z: hmc.init(z, log_density), normals)
     inputs = (jax.random.split(jax.random.key(seed), BLOCK), jnp.arange(BLOCK))

@@ -25,10 +25,14 @@ class Mixture:
         The leading axes are (component, row).
         """
         heavy = [component.with_heavy_tails() for component in self.components]
-        points, own = (np.stack(part) for part in zip(*(c.push(normals) for c in heavy), strict=True))
+        points, own = (
+            np.stack(part) for part in zip(*(c.push(normals) for c in heavy), strict=True)
+        )
         if len(heavy) == 1:
             return points, own, own
-        every = np.stack([c.pull(points.reshape(-1, points.shape[-1]))[1].reshape(own.shape) for c in heavy])
+        every = np.stack(
+            [c.pull(points.reshape(-1, points.shape[-1]))[1].reshape(own.shape) for c in heavy]
+        )
         every[np.arange(len(heavy)), np.arange(len(heavy))] = own
         return points, log_mean_exp(every, axis=0), own
 
@@ -65,9 +69,18 @@ def adapt(
         if share > 0.8 * best_share:  # the later fit has seen more of the tails
             best = Mixture(tuple(mixture.components[k] for k in kept))
             best_share = share
-        if (lap > 0 and share > 0.7 and top.max() < log_mean_exp(top) + 1.2) or stalls >= (1 if best_share > 0.3 and lap > 1 else 2):
+        if (lap > 0 and share > 0.7 and top.max() < log_mean_exp(top) + 1.2) or stalls >= (
+            1 if best_share > 0.3 and lap > 1 else 2
+        ):
             break
         scores = scores.reshape(points.shape)
-        fits = [fit_to_weighted(target.layout, Scored(points[k], scores[k], temper(shares[k], count / 6))) for k in kept]
-        mixture = Mixture(tuple(fit or mixture.components[k] for fit, k in zip(fits, kept, strict=True)))
+        fits = [
+            fit_to_weighted(
+                target.layout, Scored(points[k], scores[k], temper(shares[k], count / 6))
+            )
+            for k in kept
+        ]
+        mixture = Mixture(
+            tuple(fit or mixture.components[k] for fit, k in zip(fits, kept, strict=True))
+        )
     return best, best_share

@@ -99,7 +99,12 @@ def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) 
     values, vectors = np.linalg.eigh(precision)
     roots = np.sqrt(np.maximum(np.abs(values), 1e-14))
     factor = width[:, None] * vectors / roots
-    return Mode(centre, factor, (vectors * roots).T / width, height + (np.log(width / roots) - log_width).sum())
+    return Mode(
+        centre,
+        factor,
+        (vectors * roots).T / width,
+        height + (np.log(width / roots) - log_width).sum(),
+    )
 
 
 def _converge(target: Target, points: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
@@ -109,10 +114,14 @@ def _converge(target: Target, points: Floats, scale: Floats) -> tuple[Floats, Fl
     heights = np.full(len(points), -np.inf)
     for lap in range(16):
         before = heights
-        centres, log_widths, heights = jax.device_get(_climb(target, centres, log_widths, scales, metric))
+        centres, log_widths, heights = jax.device_get(
+            _climb(target, centres, log_widths, scales, metric)
+        )
         if not np.isfinite(heights).any():
             break
-        gains = np.where(np.isfinite(heights), heights, 0) - np.where(np.isfinite(heights), before, 0)
+        gains = np.where(np.isfinite(heights), heights, 0) - np.where(
+            np.isfinite(heights), before, 0
+        )
         margin = _NEGLIGIBLE if lap < 3 else 3.0
         climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
         if not climbing.any():

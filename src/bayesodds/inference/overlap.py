@@ -14,7 +14,7 @@ from bayesodds.inference.mixture import log_ratio
 from bayesodds.inference.sobol import REPLICATES
 from bayesodds.inference.transport import Transport
 from bayesodds.model.target import Target
-from bayesodds.numerics.weights import Floats, log_mean_exp, normalise
+from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
 
 # In standard errors. Past the first the draws are not used; past the second they are foreign.
 _DOUBTFUL, _FOREIGN = 4.5, 10.0
@@ -25,7 +25,9 @@ def _one_side(target: Target, transport: Transport, normals: Floats) -> Floats:
     return log_ratio(target.log_joints(points), log_proposal)
 
 
-def _measures(transport: Transport, normals: Floats, sides: Floats, shape: tuple[int, ...]) -> Floats:
+def _measures(
+    transport: Transport, normals: Floats, sides: Floats, shape: tuple[int, ...]
+) -> Floats:
     """Return the log ratio, and beside it how far out each driver lies, along a last axis."""
     reach = np.minimum(np.nan_to_num(normals[:, : len(transport.drivers.centre)]) ** 2, 6.0)
     return np.column_stack([sides - np.log(2), reach]).reshape(*shape[:2], -1)
@@ -43,8 +45,15 @@ def measure_posterior(target: Target, transport: Transport, points: Floats) -> F
     flat = points.reshape(-1, target.dim)
     normals, log_proposal = transport.pull(flat)
     with np.errstate(invalid="ignore"):
-        sides = np.logaddexp(target.log_joints(flat) - log_proposal, _one_side(target, transport, -normals))
-    return _measures(transport, normals, np.nan_to_num(sides, nan=-1e100, posinf=1e100, neginf=-1e100), points.shape)
+        sides = np.logaddexp(
+            target.log_joints(flat) - log_proposal, _one_side(target, transport, -normals)
+        )
+    return _measures(
+        transport,
+        normals,
+        np.nan_to_num(sides, nan=-1e100, posinf=1e100, neginf=-1e100),
+        points.shape,
+    )
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class Bridge:
     log_z: float
     posterior_error: float
     proposal_error: float
+    unstratified_error: float  # what `proposal_error` would be on independent draws
     mismatch: float
 
     @property
@@ -68,17 +78,21 @@ class Bridge:
     def failures(self) -> list[str]:
         if self.mismatch <= _DOUBTFUL:
             return []
-        return [f"the draws do not follow this model's posterior on these data (off by {self.mismatch:.0f} standard errors)"]
+        return [
+            "the draws do not follow this model's posterior on these data "
+            f"(off by {self.mismatch:.0f} standard errors)"
+        ]
 
 
 def _mismatch(posterior: Floats, proposal: Floats, terms: tuple[Floats, Floats]) -> float:
     """Weighted by their terms, both sides must give any statistic the same mean."""
     means, variance = [], 1e-12
-    for statistic, log_terms, size in zip((posterior, proposal), terms, (chain_size, np.size), strict=True):
+    for statistic, log_terms in zip((posterior, proposal), terms, strict=True):
         weights = normalise(log_terms)
         means.append((weights * statistic).sum())
         influence = weights * (statistic - means[-1])
-        variance += (influence**2).sum() * influence.size / size(influence)
+        inflation = influence.size / chain_size(influence) if statistic is posterior else 1.0
+        variance += (influence**2).sum() * inflation
     return float(abs(means[0] - means[1]) / np.sqrt(variance))
 
 
@@ -86,13 +100,15 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
     """Solve the bridge equation for the measures of the two sides."""
     posterior, proposal = of_posterior[..., 0], of_proposal[..., 0]
     if not np.isfinite(proposal.max()):
-        return Bridge(float("nan"), np.inf, np.inf, 0.0)
+        return Bridge(float("nan"), np.inf, np.inf, np.inf, 0.0)
     origin = float(np.median(posterior))
     posterior, proposal = posterior - origin, proposal - origin
     log_odds = np.log(chain_size(np.tanh(posterior / 2)) / proposal.size)
 
     def terms(log_z: float) -> tuple[Floats, Floats]:
-        return -np.logaddexp(posterior - log_z + log_odds, 0.0), -np.logaddexp(log_odds, log_z - proposal)
+        return -np.logaddexp(posterior - log_z + log_odds, 0.0), -np.logaddexp(
+            log_odds, log_z - proposal
+        )
 
     def imbalance(log_z: float) -> float:
         from_posterior, from_proposal = terms(log_z)
@@ -105,14 +121,27 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
     log_z = brentq(imbalance, -reach, reach, xtol=1e-10, maxiter=1000)
     from_posterior, from_proposal = final = terms(log_z)
     statistics = [(np.tanh((posterior - log_z) / 2), np.tanh((proposal - log_z) / 2))]
-    statistics += [(of_posterior[..., k], of_proposal[..., k]) for k in range(1, of_posterior.shape[-1])]
+    statistics += [
+        (of_posterior[..., k], of_proposal[..., k]) for k in range(1, of_posterior.shape[-1])
+    ]
+    unstratified = np.sqrt(max(1 / effective_size(from_proposal) - 1 / proposal.size, 0.0))
     mismatch = max(_mismatch(*pair, final) for pair in statistics)
-    return Bridge(origin + log_z, chain_error(from_posterior), replicate_error(from_proposal), mismatch)
+    return Bridge(
+        origin + log_z,
+        chain_error(from_posterior),
+        replicate_error(from_proposal),
+        unstratified,
+        mismatch,
+    )
 
 
-def check_draws(target: Target, transport: Transport, points: Floats, rng: np.random.Generator) -> Bridge:
+def check_draws(
+    target: Target, transport: Transport, points: Floats, rng: np.random.Generator
+) -> Bridge:
     """Return a small bridge, to see whether points shaped (chain, draw, dim) follow the target."""
     transport = transport.with_heavy_tails()
     normals = rng.normal(size=(REPLICATES, 256, target.dim))
     later = points[:, points.shape[1] // 2 :]
-    return solve_bridge(measure_posterior(target, transport, later), measure_proposal(target, transport, normals))
+    return solve_bridge(
+        measure_posterior(target, transport, later), measure_proposal(target, transport, normals)
+    )

@@ -26,7 +26,11 @@ def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Float
     widths = 1 / np.linalg.norm(mode.unfactor, axis=0)
     steps = np.diag(widths)[active]
     points = np.concatenate([mode.centre - steps, mode.centre + steps, mode.centre[None]])
-    (prior, likelihood, _), widths, centre = target.log_parts(points), widths[active], mode.centre[active]
+    (prior, likelihood, _), widths, centre = (
+        target.log_parts(points),
+        widths[active],
+        mode.centre[active],
+    )
 
     def differences(values: Floats) -> tuple[Floats, Floats]:
         below, above = (values[:-1] - values[-1]).reshape(2, -1)
@@ -47,7 +51,9 @@ def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Float
 def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
     """Recentre every coordinate whose prior is heavy-tailed or has a latent scale."""
     best = modes.found[0]
-    _, scales, heavy = target.prior_shapes(np.stack([best.centre, best.centre + best.factor @ rng.normal(size=target.dim)]))
+    _, scales, heavy = target.prior_shapes(
+        np.stack([best.centre, best.centre + best.factor @ rng.normal(size=target.dim)])
+    )
     active = (np.abs(scales[1] - scales[0]) > 1e-12 * scales[0]) | (heavy[0] > 0)
     if not active.any():
         return Landscape(target, modes, lambda points: points)

@@ -58,6 +58,8 @@ class Tails(NamedTuple):
         z = jnp.sign(z) * (jnp.minimum(jnp.abs(z), self.onsets) + excess)
         grown = self._radius_of(z)
         beyond = jnp.maximum(grown - self.radius, 0.0)
-        radius = jnp.minimum(grown, self.radius) + 2 * beyond / (1 + jnp.sqrt(1 + 4 * _CURVE * beyond))
+        radius = jnp.minimum(grown, self.radius) + 2 * beyond / (
+            1 + jnp.sqrt(1 + 4 * _CURVE * beyond)
+        )
         factor, log_jacobian = self._grow(radius)
         return jnp.where(self.joint, z / factor, z), log_jacobian + excess.sum()

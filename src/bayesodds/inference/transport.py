@@ -134,7 +134,9 @@ class Transport(NamedTuple):
         others = rest.unfactor @ (point[count:] - mean) * jnp.exp(-log_scale) - rest.offset
         others, other_log_slopes = rest.shape.inverse(others)
         z = jnp.concatenate([first, others])
-        log_jacobian = self.log_volume + (log_slopes + log_scales).sum() + (log_scale + other_log_slopes).sum()
+        log_jacobian = (
+            self.log_volume + (log_slopes + log_scales).sum() + (log_scale + other_log_slopes).sum()
+        )
         if self.tails is not None:
             z, log_stretch = self.tails.inverse(z)
             log_jacobian += log_stretch
@@ -142,7 +144,9 @@ class Transport(NamedTuple):
 
     def push(self, normals: Floats) -> tuple[Floats, Floats]:
         """Return the points for rows of normals, and the proposal's log density at each."""
-        return in_batches(partial(_push, jax.device_put(self)), normals, batch_size(len(self.order)))
+        return in_batches(
+            partial(_push, jax.device_put(self)), normals, batch_size(len(self.order))
+        )
 
     def pull(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the normals for rows of points, and the proposal's log density at each."""

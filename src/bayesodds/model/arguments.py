@@ -42,7 +42,9 @@ def trace_with_arguments(bound: BoundModel, trace: Callable[[Call], T]) -> T:
 
     A model may need some as plain values: a plate's size, say, or `np.unique(group)`.
     """
-    paths, structure = jax.tree.flatten_with_path((bound.hyperparameters, bound.data, bound.positional))
+    paths, structure = jax.tree.flatten_with_path(
+        (bound.hyperparameters, bound.data, bound.positional)
+    )
     leaves = [leaf for _, leaf in paths]
     arrays = {i: _traceable(leaf, path[0].idx == 0) for i, (path, leaf) in enumerate(paths)}
     candidates = frozenset(i for i, array in arrays.items() if array is not None)
@@ -58,7 +60,11 @@ def trace_with_arguments(bound: BoundModel, trace: Callable[[Call], T]) -> T:
 
         return trace(Call(run, [arrays[i] for i in order]))
 
-    identity = (getattr(bound.function, "__code__", type(bound.function)), str(structure), candidates)
+    identity = (
+        getattr(bound.function, "__code__", type(bound.function)),
+        str(structure),
+        candidates,
+    )
     first_guess = _remembered.get(identity, candidates)
     failure: Exception | None = None
     # Untraced arrays cost no compilation later, as they become constants of the program.

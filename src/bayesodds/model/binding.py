@@ -75,11 +75,14 @@ def _widen(name: str, leaf: Any) -> Any:
     if isinstance(leaf, np.generic) and leaf.dtype.kind in "iuf":
         return leaf.item()
     is_array = isinstance(leaf, np.ndarray | jax.Array) or getattr(leaf, "ndim", None) == 1
-    if not is_array or jax.dtypes.issubdtype(leaf.dtype if isinstance(leaf, jax.Array) else bool, jax.dtypes.prng_key):
+    if not is_array or jax.dtypes.issubdtype(
+        leaf.dtype if isinstance(leaf, jax.Array) else bool, jax.dtypes.prng_key
+    ):
         return leaf
     values = np.asarray(leaf)
     wide = {"f": np.float64, "i": np.int64, "u": np.int64}.get(values.dtype.kind)
-    values = values.astype(wide, copy=False) if wide else values
+    # Always a new array: JAX may remember a 32-bit copy of the user's own.
+    values = values.astype(wide or values.dtype)
     return jax.device_put(values) if isinstance(leaf, jax.Array) else values
 
 

@@ -16,7 +16,6 @@ from jax import Array
 from bayesodds.model.distributions import place, unwrap
 from bayesodds.numerics.weights import Floats
 
-
 _TAIL_ONSET = 2.0  # in prior scales
 _MOST_UNROLLED = 6
 
@@ -55,9 +54,12 @@ class Centring(NamedTuple):
 
 
 def _conditionals(base: Any, free: Array, centring: Centring) -> tuple[Array, Array]:
-    """Return each component's location and scale given those before it, in a multivariate normal."""
+    """Return a multivariate normal's locations and scales, each given the earlier components."""
     lower = base.scale_tril
-    scale, location = jnp.diagonal(lower, axis1=-2, axis2=-1), jnp.broadcast_to(base.loc, free.shape)
+    scale, location = (
+        jnp.diagonal(lower, axis1=-2, axis2=-1),
+        jnp.broadcast_to(base.loc, free.shape),
+    )
     for j in range(free.shape[-1] - 1):
         shift, slope = centring.affine(location, scale)
         standard = jnp.where(centring.active, shift + slope * free, (free - location) / scale)
@@ -68,7 +70,14 @@ def _conditionals(base: Any, free: Array, centring: Centring) -> tuple[Array, Ar
 def _location_and_scale(base: Any, free: Array, centring: Centring) -> tuple[Any, Any] | None:
     """Return those of the prior on the unconstrained scale. Rough values will do."""
     kind = type(base)
-    if kind in (dist.Normal, dist.LogNormal, dist.StudentT, dist.Cauchy, dist.Laplace, dist.Logistic):
+    if kind in (
+        dist.Normal,
+        dist.LogNormal,
+        dist.StudentT,
+        dist.Cauchy,
+        dist.Laplace,
+        dist.Logistic,
+    ):
         return base.loc, base.scale
     if kind in (dist.Beta, dist.BetaProportion):
         a, b = base.concentration1, base.concentration0
@@ -76,13 +85,18 @@ def _location_and_scale(base: Any, free: Array, centring: Centring) -> tuple[Any
     if kind is dist.Gamma:
         return jnp.log(base.concentration / base.rate), jnp.sqrt(1 / base.concentration)
     if kind is dist.MultivariateNormal:
-        if free.shape[-1] <= _MOST_UNROLLED and jnp.broadcast_shapes(base.shape(), free.shape) == free.shape:
+        if (
+            free.shape[-1] <= _MOST_UNROLLED
+            and jnp.broadcast_shapes(base.shape(), free.shape) == free.shape
+        ):
             return _conditionals(base, free, centring)
         return base.loc, jnp.sqrt((base.scale_tril**2).sum(axis=-1))
     return None
 
 
-def place_centred(fn: Any, free: Array, centring: Centring) -> tuple[Array, Array, Array, PriorShape]:
+def place_centred(
+    fn: Any, free: Array, centring: Centring
+) -> tuple[Array, Array, Array, PriorShape]:
     """Like `place`, in the new coordinates. Also returns the prior's shape."""
     base = unwrap(fn)[0]
     found = _location_and_scale(base, free, centring)
@@ -97,7 +111,10 @@ def place_centred(fn: Any, free: Array, centring: Centring) -> tuple[Array, Arra
     moves, heavy = slope * free, type(base) in (dist.Cauchy, dist.StudentT)
     if heavy:
         angle = jnp.where(active, moves, 0.0) / _TAIL_ONSET
-        moves, slope = jnp.where(active, _TAIL_ONSET * jnp.sinh(angle), moves), slope * jnp.cosh(angle)
+        moves, slope = (
+            jnp.where(active, _TAIL_ONSET * jnp.sinh(angle), moves),
+            slope * jnp.cosh(angle),
+        )
     standard = shift + moves
     value, log_density, log_jacobian = place(fn, origin + unit * standard)
     event_axes = tuple(range(-fn.event_dim, 0))
@@ -105,4 +122,9 @@ def place_centred(fn: Any, free: Array, centring: Centring) -> tuple[Array, Arra
     if type(base) is dist.Normal:  # deep in a funnel, value - location has no digits left
         residual = jnp.where(active, standard, (free - location) / scale)
         log_density = (-(residual**2 + np.log(2 * np.pi)) / 2 - jnp.log(scale)).sum(event_axes)
-    return value, log_density + log_volume, log_jacobian + log_volume, PriorShape(location, scale, jnp.full(free.shape, float(heavy)))
+    return (
+        value,
+        log_density + log_volume,
+        log_jacobian + log_volume,
+        PriorShape(location, scale, jnp.full(free.shape, float(heavy))),
+    )

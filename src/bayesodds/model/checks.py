@@ -31,7 +31,9 @@ def check_site(site: Site) -> None:
             "Give it a prior with numpyro.sample, or pass it as a hyperparameter."
         )
     if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
-        raise ModelError(f"Plate {name!r} subsamples. Evidence needs all the data: drop subsample_size.")
+        raise ModelError(
+            f"Plate {name!r} subsamples. Evidence needs all the data: drop subsample_size."
+        )
     if site["type"] != "sample" or site["is_observed"]:
         return
     base, masks = unwrap(site["fn"])
@@ -43,7 +45,9 @@ def check_site(site: Site) -> None:
     if isinstance(base, dist.Delta):
         raise ModelError(f"Site {name!r} is a latent Delta. Use numpyro.deterministic.")
     if site["scale"] is not None and not is_identically_one(site["scale"]):
-        raise ModelError(f"The prior of {name!r} is scaled, so its mass is not 1. Scale only observed sites.")
+        raise ModelError(
+            f"The prior of {name!r} is scaled, so its mass is not 1. Scale only observed sites."
+        )
     if base.support.is_discrete and not base.has_enumerate_support:
         raise ModelError(
             f"Site {name!r} is a latent {type(base).__name__}, which cannot be summed out. If it "
@@ -57,11 +61,14 @@ def check_plates(samples: list[Site]) -> None:
         value_shape = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - site["fn"].event_dim]
         shape = jnp.broadcast_shapes(site["fn"].batch_shape, value_shape)
         declared = {frame.dim for frame in site["cond_indep_stack"]}
-        undeclared = [dim for dim in range(-len(shape), 0) if shape[dim] > 1 and dim not in declared]
+        undeclared = [
+            dim for dim in range(-len(shape), 0) if shape[dim] > 1 and dim not in declared
+        ]
         # A scan adds one leading axis of its own.
         if len(undeclared) > bool(site.get("_control_flow_done")):
             raise ModelError(
-                f"Site {site['name']!r} has a batch axis outside any plate. To sum out discrete latents, "
+                f"Site {site['name']!r} has a batch axis outside any plate. "
+                "To sum out discrete latents, "
                 "declare every batch axis with numpyro.plate or .to_event()."
             )
 
@@ -79,10 +86,14 @@ def _parameter_findings(name: str, fn: Any, masks: list[Any]) -> Iterator[tuple[
             yield from _parameter_findings(name, unwrap(value)[0], [])
         if constraint is None or value is None or constraints.is_dependent(constraint):
             continue
-        detail = f"{parameter} of {type(fn).__name__} must satisfy {type(constraint).__name__.strip('_')}"
+        kind = type(constraint).__name__.strip("_")
+        detail = f"{parameter} of {type(fn).__name__} breaks its {kind} constraint"
         yield ("invalid", name, detail), _anywhere(jnp.logical_not(constraint(value)), 0, masks)
         # Vague priors underflow onto a bound harmlessly. Only crossing one is a fault.
-        low, high = getattr(constraint, "lower_bound", -np.inf), getattr(constraint, "upper_bound", np.inf)
+        low, high = (
+            getattr(constraint, "lower_bound", -np.inf),
+            getattr(constraint, "upper_bound", np.inf),
+        )
         if constraint.event_dim == 0:
             yield ("crossed", name, detail), _anywhere((value < low) | (value > high), 0, masks)
 
@@ -99,7 +110,9 @@ def inspect_site(site: Site) -> Findings:
         outside = jnp.logical_not(base.support(value))
         findings["support", name, type(base).__name__] = _anywhere(outside, 0, masks)
     elif masks and not base.support.is_discrete and not name.endswith("_unobserved"):
-        findings["masked", name, ""] = jnp.logical_not(reduce(jnp.logical_and, masks, jnp.asarray(True))).any()
+        findings["masked", name, ""] = jnp.logical_not(
+            reduce(jnp.logical_and, masks, jnp.asarray(True))
+        ).any()
     return findings
 
 

@@ -78,13 +78,17 @@ def _impossible(site: Site) -> Array:
     if not isinstance(base, dist.BernoulliProbs | dist.BinomialProbs):
         return jnp.asarray(False)
     value, trials = site["value"], getattr(base, "total_count", 1)
-    ruled_out = jnp.asarray(((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials)))
+    ruled_out = jnp.asarray(
+        ((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials))
+    )
     for mask in masks:
         ruled_out = ruled_out & mask
     return ruled_out.any()
 
 
-def evaluate(call: Call, layout: Layout, arguments: list[Any], centring: Centring, point: Array) -> Density:
+def evaluate(
+    call: Call, layout: Layout, arguments: list[Any], centring: Centring, point: Array
+) -> Density:
     """Run the model at `point`, with any discrete latents summed out."""
     model = handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, centring))))
     zero = jnp.zeros(())
@@ -111,5 +115,9 @@ def evaluate(call: Call, layout: Layout, arguments: list[Any], centring: Centrin
     placed = [unwrap(trace[latent.name]["fn"])[0] for latent in layout.latents]
     log_jacobian = sum((fn.log_jacobian.sum() for fn in placed), zero)
     empty = PriorShape(*jnp.zeros((3, 0)))
-    prior_shape = jax.tree.map(lambda *parts: jnp.concatenate([part.ravel() for part in parts]), empty, *(fn.prior_shape for fn in placed))
+    prior_shape = jax.tree.map(
+        lambda *parts: jnp.concatenate([part.ravel() for part in parts]),
+        empty,
+        *(fn.prior_shape for fn in placed),
+    )
     return Density(log_joint, log_prior, log_likelihood, log_jacobian, values, prior_shape)

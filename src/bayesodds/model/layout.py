@@ -78,7 +78,7 @@ def _free_value(site: Site) -> tuple[Latent, Array]:
         transform = biject_to(support)
     except NotImplementedError as error:
         raise ModelError(
-            f"Site {site['name']!r} has a support that NumPyro cannot unconstrain. Reparameterise it."
+            f"Site {site['name']!r} has a support with no map to the reals. Reparameterise it."
         ) from error
     free = jnp.asarray(transform.inv(site["value"]), float)
     constrained = not isinstance(transform, IdentityTransform)
@@ -146,5 +146,7 @@ def run_forwards(
     if not samples:
         raise ModelError("The model has no numpyro.sample or numpyro.factor statement.")
     if layout.dim > MAX_DIM:
-        raise InputError(f"The model has {layout.dim:,} continuous parameters; the limit is {MAX_DIM:,}.")
+        raise InputError(
+            f"The model has {layout.dim:,} continuous parameters; the limit is {MAX_DIM:,}."
+        )
     return layout, jnp.concatenate(parts), findings

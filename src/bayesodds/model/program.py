@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,6 +20,8 @@ _CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
 # Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
 _COSTS = {"lgamma": 30.0, "digamma": 30.0, "igamma": 300.0, "pow": 15.0, "erf": 5.0, "erfc": 10.0}
 _COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "gather"), 4.0)
+# Operations for an n x n matrix, in units of n cubed.
+_FACTORISATIONS = {"cholesky": 1, "triangular_solve": 1, "lu": 1, "qr": 4, "eigh": 20, "svd": 20}
 
 
 def _open(jaxpr: Any) -> Any:
@@ -68,25 +70,34 @@ def _describe(jaxpr: Any) -> Iterator[str]:
     yield from use(jaxpr.outvars)
 
 
-def _measure(jaxpr: Any) -> tuple[float, int]:
-    """Return the rough cost of one call, and the size of its largest intermediate."""
-    cost, largest = 0.0, 1
+class Size(NamedTuple):
+    """Of one call: rough nanoseconds, the largest array, and the largest matrix factorisation."""
+
+    cost: float
+    array: int
+    factorisation: int
+
+
+def _measure(jaxpr: Any) -> Size:
+    cost, array, factorisation = 0.0, 1, 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name
         sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
-        largest = max([largest, *sizes])
+        array = max([array, *sizes])
         inner = [_open(v) for v in jax.tree.leaves(equation.params) if isinstance(v, _JAXPRS)]
-        for inner_cost, inner_largest in map(_measure, inner):
-            cost += inner_cost * equation.params.get("length", 1)
-            largest = max(largest, inner_largest)
+        for part in map(_measure, inner):
+            cost += part.cost * equation.params.get("length", 1)
+            array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
         if name == "dot_general":
             (summed, _), _ = equation.params["dimension_numbers"]
             cost += 0.1 * sizes[0] * math.prod(equation.invars[0].aval.shape[i] for i in summed)
-        elif name == "cholesky":
-            cost += 0.05 * sizes[0] * equation.outvars[0].aval.shape[-1]
+        elif name in _FACTORISATIONS:
+            matrix = equation.invars[0].aval
+            work = _FACTORISATIONS[name] * max(*sizes, matrix.size) * matrix.shape[-1]
+            cost, factorisation = cost + 0.05 * work, max(factorisation, work)
         elif not inner:
             cost += _COSTS.get(name, 0.3) * sum(sizes)
-    return cost, largest
+    return Size(cost, array, factorisation)
 
 
 @dataclass(frozen=True)
@@ -103,6 +114,7 @@ class Program:
 
     constants: list[Any]
     code: _Code = field(metadata={"static": True})
+    narrow: bool = field(metadata={"static": True})  # some constant is a float32 NumPy array
 
     @classmethod
     def trace(cls, function: Callable[..., Any], *examples: Any) -> "Program":
@@ -110,13 +122,24 @@ class Program:
         # A new lambda, because JAX would otherwise hand back a stale trace of `function`.
         closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
         fingerprint = hashlib.sha256("|".join(_describe(closed.jaxpr)).encode()).hexdigest()
-        code = _Code(fingerprint, jax.tree.structure(shapes), closed.jaxpr)
-        return cls(jax.device_put(list(closed.consts)), code)
+        jaxpr: Any = closed.jaxpr
+        if getattr(jaxpr, "consts", None):  # newer JAX keeps them on the jaxpr itself
+            jaxpr = jaxpr.with_consts([])
+        code = _Code(fingerprint, jax.tree.structure(shapes), jaxpr)
+        on_host = [not isinstance(constant, jax.Array) for constant in closed.consts]
+        narrow = any(
+            host and c.dtype == np.float32 for host, c in zip(on_host, closed.consts, strict=True)
+        )
+        # Copies, or the user's own 32-bit code would later be handed our 64-bit constants.
+        constants = [
+            np.array(c) if host else c for host, c in zip(on_host, closed.consts, strict=True)
+        ]
+        return cls(jax.device_put(constants), code, narrow)
 
     def __call__(self, *arguments: Any) -> Any:
-        flat = jax.core.eval_jaxpr(self.code.jaxpr, self.constants, *jax.tree.leaves(arguments))
+        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(self.code.jaxpr.constvars)
+        flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
         return jax.tree.unflatten(self.code.outputs, flat)
 
-    def measure(self) -> tuple[float, int]:
-        """Return the rough nanoseconds of one call, and the size of its largest array."""
+    def measure(self) -> Size:
         return _measure(self.code.jaxpr)

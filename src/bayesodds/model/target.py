@@ -1,5 +1,6 @@
 """The flat target that every sampler and estimator works on."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,20 +12,21 @@ import numpy as np
 from jax import Array
 from numpyro.distributions.distribution import validation_enabled
 
-from bayesodds.errors import InputError
+from bayesodds.errors import InputError, ModelError
 from bayesodds.model.arguments import Call, trace_with_arguments
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.centring import Centring, PriorShape
-from bayesodds.model.special_functions import accurate_special_functions
 from bayesodds.model.checks import Findings
 from bayesodds.model.density import Density, evaluate
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.program import Program
-from bayesodds.numerics.batches import batch_size, in_batches, map_rows, quick_jit
+from bayesodds.model.special_functions import accurate_special_functions
+from bayesodds.numerics.batches import batch_size, in_batches, map_rows
 from bayesodds.numerics.weights import Floats
 
 MAX_ARRAY_SIZE = 200_000_000
 _STATIC = {"static": True}
+_truly_narrow: set[str] = set()
 
 
 def _zero_if_nan(log_value: Array) -> Array:
@@ -109,7 +111,11 @@ def _log_joints(target: Target, points: Array) -> Array:
 @jax.jit
 def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
     density = jax.vmap(target.at)(points)
-    return _zero_if_nan(density.log_prior), _zero_if_nan(density.log_likelihood), density.log_jacobian
+    return (
+        _zero_if_nan(density.log_prior),
+        _zero_if_nan(density.log_likelihood),
+        density.log_jacobian,
+    )
 
 
 @jax.jit
@@ -117,18 +123,18 @@ def _scores(target: Target, points: Array) -> tuple[Array, Array]:
     return jax.vmap(jax.value_and_grad(target.log_joint))(points)
 
 
-@quick_jit
+@jax.jit
 def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
     density = jax.vmap(target.at)(points)
     return density.values, density.prior_shape
 
 
-@quick_jit
+@jax.jit
 def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
     return jax.vmap(partial(target.forwards, target.arguments))(seeds)
 
 
-@quick_jit
+@jax.jit
 def _unconstrain(program: Program, arguments: list[Any], values: dict[str, Array]) -> Array:
     return jax.vmap(partial(program, arguments))(values)
 
@@ -144,22 +150,52 @@ def _trace_target(call: Call) -> Target:
     forwards_program = Program.trace(forwards, call.values, np.int64(0))
     (layout,) = layouts
     centring = Centring.as_written(layout.dim)
-    density = Program.trace(partial(evaluate, call, layout), call.values, centring, np.zeros(layout.dim))
-    cost, largest = density.measure()
+    density = Program.trace(
+        partial(evaluate, call, layout), call.values, centring, np.zeros(layout.dim)
+    )
+    cost, largest, factorisation = density.measure()
     if largest > MAX_ARRAY_SIZE:
         raise InputError(
             f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
             f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
         )
     arguments, centring = jax.device_put((call.values, centring))
-    return Target(arguments, centring, density, forwards_program, layout, cost + 50.0 * layout.dim + 50.0, batch_size(largest))
+    return Target(
+        arguments,
+        centring,
+        density,
+        forwards_program,
+        layout,
+        cost + 50.0 * layout.dim + 50.0,
+        batch_size(largest, factorisation),
+    )
+
+
+def _without_stale_constants(trace: Callable[[], Target]) -> Target:
+    """Trace again if JAX handed the model 32-bit copies of NumPy arrays that it closes over.
+
+    JAX remembers such a copy by the array's identity, for as long as code traced with it lives.
+    """
+    try:
+        target = trace()
+        if not target.density.narrow or target.density.code.fingerprint in _truly_narrow:
+            return target
+    except ModelError as error:
+        if "int32" not in str(error) and "float32" not in str(error):
+            raise
+    jax.clear_caches()
+    gc.collect()
+    target = trace()
+    if target.density.narrow:
+        _truly_narrow.add(target.density.code.fingerprint)
+    return target
 
 
 def build_target(bound: BoundModel) -> Target:
     """Trace the model. Nothing is compiled or evaluated yet."""
     # Validation makes the density of data outside the support zero, whatever NumPyro's default.
     with validation_enabled(True), accurate_special_functions():
-        return trace_with_arguments(bound, _trace_target)
+        return _without_stale_constants(partial(trace_with_arguments, bound, _trace_target))
 
 
 def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floats:

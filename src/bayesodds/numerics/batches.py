@@ -9,14 +9,16 @@ import numpy as np
 
 from bayesodds.numerics.scope import find_device
 
-# For code that runs briefly, so that compiling it is the larger cost.
-quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
-
-def batch_size(row_size: int) -> int:
+def batch_size(row_size: int, factorisation: int = 0) -> int:
     """Return a power of two: rows whose arrays fit a CPU's cache, or keep a GPU busy."""
-    numbers, most = (2**19, 2**10) if find_device("auto").platform == "cpu" else (2**25, 2**13)
-    return int(np.clip(2 ** int(np.log2(numbers / max(row_size, 1))), 1, most))
+    if find_device("auto").platform != "cpu":
+        rows = min(2**25 / row_size, 2**13)
+    else:
+        # Past 200,000 operations jaxlib spreads a batch of matrices over XLA's thread pool and
+        # blocks on it. Two such calls at once can hold every thread and hang for ever.
+        rows = min(2**19 / row_size, 1e5 / max(factorisation, 1), 2**10)
+    return 2 ** int(np.log2(max(rows, 1)))
 
 
 def in_batches(function: Callable[[Any], Any], rows: Any, size: int) -> Any:

@@ -132,14 +132,17 @@ class BetaKernel(NamedTuple):
             return tries + 1, jnp.where(jnp.isnan(kept) & accepted, offset, kept)
 
         start = (jnp.asarray(0), jnp.full(shape, jnp.nan))
-        _, offsets = jax.lax.while_loop(lambda s: jnp.isnan(s[1]).any() & (s[0] < 500), retry, start)
+        _, offsets = jax.lax.while_loop(
+            lambda s: jnp.isnan(s[1]).any() & (s[0] < 500), retry, start
+        )
         return self.centre + offsets
 
 
 @jax.jit
 def log_beta(a: ArrayLike, b: ArrayLike) -> Array:
     """Return log B(a, b)."""
-    kernel = BetaKernel.of(*jnp.broadcast_arrays(a, b))
+    a, b = jnp.broadcast_arrays(a, b)
+    kernel = BetaKernel.of(a, b)
     p, q = kernel.peak, kernel.rest
     value = kernel.a * _log_share(p, q) + kernel.b * _log_share(q, p) + kernel.log_width()
     return jnp.where(jnp.minimum(p, q) == 0, jnp.inf, value)

@@ -8,7 +8,6 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from bayesodds.errors import InputError, suggest
-
 from bayesodds.options import DEVICES
 
 

@@ -1,0 +1,93 @@
+"""Posteriors of awkward shape: funnels, ridges, heavy tails, several modes."""
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from helpers import assert_right
+from numpyro import sample
+from problems import centred, eight_schools, noncentred, simulated_groups
+from scipy import special, stats
+
+import bayesodds as bo
+
+
+@pytest.mark.parametrize("method", ["auto", "bridge"])
+def test_the_funnel_of_eight_schools(method):
+    problem = eight_schools(centred)
+    for seed in range(5):
+        result = bo.evidence(problem.model, problem.data, method=method, seed=seed)
+        assert_right(result, problem.log_z)
+    assert (result.draws["tau"] < 0.5).mean() == pytest.approx(0.1, abs=0.035)
+
+
+@pytest.mark.parametrize("method", ["auto", "bridge"])
+def test_many_groups_that_hardly_differ(method, compiled):
+    for seed in range(4):
+        compiled.clear()
+        problem = simulated_groups(centred, 100, 300, tau=0.1, seed=seed)
+        assert_right(
+            bo.evidence(problem.model, problem.data, method=method, seed=seed), problem.log_z
+        )
+    assert compiled == []
+
+
+def test_the_ridge_of_a_noncentred_model_with_much_data():
+    problem = simulated_groups(noncentred, 20, 4000)
+    result = bo.evidence(problem.model, problem.data)
+    assert_right(result, problem.log_z)
+    means = np.bincount(problem.data["group"], problem.data["y"]) / 200
+    np.testing.assert_allclose(result.draws["theta"].mean(axis=(0, 1)), means, atol=0.04)
+
+
+@pytest.mark.parametrize("method", ["auto", "grid"])
+def test_collinear_predictors_of_very_different_size(method):
+    def model(x, y, scales):
+        sample("y", dist.Normal(x @ sample("beta", dist.Normal(0, scales).to_event(1)), 1), obs=y)
+
+    years = np.arange(1990.0, 2020)
+    x, scales = np.column_stack([years**0, years, years**2]), np.array([1e5, 1e2, 0.1])
+    y = 0.01 * (years - 2000) ** 2 + np.random.default_rng(0).normal(size=30)
+    design = np.vstack([x * scales, np.eye(3)])
+    residual = np.linalg.lstsq(design, np.append(y, np.zeros(3)))[1][0]
+    truth = -15 * np.log(2 * np.pi) - residual / 2 - np.log(np.linalg.svd(design)[1]).sum()
+    assert_right(bo.evidence(model, {"x": x, "y": y, "scales": scales}, method=method), truth)
+
+
+def test_cauchy_tails_have_unit_mass():
+    def model():
+        sample("x", dist.Cauchy(0, 1).expand([4]))
+
+    for seed in range(8):
+        assert_right(bo.evidence(model, seed=seed), 0.0)
+
+
+def test_separated_modes_are_all_counted_or_refused():
+    def model(y):
+        sample("y", dist.Normal(sample("x", dist.Normal(0.5, 2).expand([3])) ** 2, 0.3), obs=y)
+
+    y, x = np.array([4.0, 6.0, 9.0]), np.linspace(-6, 6, 12_001)[:, None]
+    terms = stats.norm.logpdf(x, 0.5, 2) + stats.norm.logpdf(y, x**2, 0.3)
+    result = bo.evidence(model, {"y": y})
+    assert_right(result, (special.logsumexp(terms, axis=0) + np.log(0.001)).sum())
+    assert result.diagnostics["modes"] == 8
+    with pytest.raises(bo.UnreliableError, match="R-hat"):
+        bo.evidence(model, {"y": y}, method="bridge")
+
+
+def test_batches_of_matrices_do_not_hang():
+    def model(y):
+        scale, shared = sample("scales", dist.LogNormal(0, 1).expand([2]))
+        covariance = scale * jnp.eye(10) + shared
+        sample("y", dist.MultivariateNormal(jnp.zeros(10), covariance), obs=y)
+
+    y = np.random.default_rng(1).normal(size=(18, 10))
+    u, v = np.meshgrid(*[np.linspace(-9, 5, 1401)] * 2)
+    within, total = np.exp(u), np.exp(u) + 10 * np.exp(v)
+    squares = ((y - y.mean(1, keepdims=True)) ** 2).sum() / within + 10 * (
+        y.mean(1) ** 2
+    ).sum() / total
+    terms = -(squares + 162 * u + 18 * np.log(total) + 182 * np.log(2 * np.pi) + u**2 + v**2) / 2
+    assert_right(
+        bo.evidence(model, {"y": y}, method="importance"), special.logsumexp(terms) + np.log(1e-4)
+    )

@@ -1,0 +1,87 @@
+"""Models without a marginal likelihood, and invalid data, get an error that names the cause."""
+
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import FLIPS, coin
+from numpyro import handlers, plate, sample
+
+import bayesodds as bo
+
+
+def with_prior(prior):
+    return lambda: sample("y", dist.Normal(jnp.sum(sample("mu", prior())), 1), obs=0.5)
+
+
+def subsampled():
+    mu = sample("mu", dist.Normal(0, 1))
+    with plate("rows", 10, subsample_size=5):
+        sample("y", dist.Normal(mu, 1), obs=jnp.zeros(5))
+
+
+def unplated():
+    sample("y", dist.Normal(sample("kind", dist.Bernoulli(0.5)), 1), obs=jnp.zeros(2))
+
+
+def linear_probability():
+    sample("y", dist.Bernoulli(sample("p", dist.Normal(0.5, 1))), obs=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (
+            with_prior(lambda: dist.ImproperUniform(dist.constraints.real, (), ())),
+            "'mu' has an improper",
+        ),
+        (with_prior(lambda: dist.Normal(0, 1).mask(False)), "'mu' has an improper"),
+        (
+            with_prior(lambda: dist.Normal(0, 1).expand([2]).mask(np.array([True, False]))),
+            "'mu' is partly masked",
+        ),
+        (with_prior(lambda: dist.Poisson(3.0)), "'mu' is a latent Poisson"),
+        (with_prior(lambda: dist.Normal(0, 1).expand([3001])), "limit is 3,000"),
+        (with_prior(lambda: 1 / 0), "ZeroDivisionError"),
+        (handlers.scale(with_prior(dist.Normal), scale=2.0), "'mu' is scaled"),
+        (
+            lambda: sample("y", dist.Normal(numpyro.param("mu", 0.0), 1), obs=0.5),
+            "'mu' is a numpyro.param",
+        ),
+        (subsampled, "'rows' subsamples"),
+        (unplated, "'y' has a batch axis"),
+        (linear_probability, "'y' an invalid parameter: probs"),
+        (lambda: None, "no numpyro.sample"),
+        ("coin", "must be a NumPyro function"),
+    ],
+)
+def test_undefined_models(model, message):
+    with pytest.raises(bo.BayesOddsError, match=message):
+        bo.evidence(model)
+
+
+@pytest.mark.parametrize("validation", [True, False])
+@pytest.mark.parametrize(
+    ("model", "data", "message"),
+    [
+        (coin, {"y": [1.0, np.nan, 0.0]}, "'y' contain NaN"),
+        (coin, {"y": [1.0, 2.0, 0.0]}, "'y' lie outside the support"),
+        (partial(coin, a=-0.5), {"y": [1.0, 1.0, 0.0]}, "'theta' has an invalid"),
+        (partial(coin, alpha=2), FLIPS, "no hyperparameter 'alpha'"),
+        (coin, {"yy": [1]}, "Did you mean 'y'"),
+        (coin, {}, "needs 'y'"),
+        (coin, [1, 0], "must be a dict"),
+        (coin, {"y": np.ma.array([1, 0], mask=[0, 1])}, "masked array"),
+    ],
+)
+def test_invalid_data(model, data, message, validation):
+    with numpyro.validation_enabled(validation), pytest.raises(bo.BayesOddsError, match=message):
+        bo.evidence(model, data)
+
+
+def test_the_grid_refuses_many_parameters():
+    with pytest.raises(bo.NotApplicableError, match="at most 4"):
+        bo.evidence(with_prior(lambda: dist.Normal(0, 1).expand([5])), method="grid")
