@@ -1,6 +1,7 @@
 """`bayesodds run`, from config to run folder."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -96,6 +97,28 @@ def test_a_failed_write_leaves_the_earlier_run_whole(monkeypatch):
     monkeypatch.setattr(record, "draw_comparison", full_disk)
     assert "No space" in run(FACTORIES.replace("= 6", "= 2"), "--out", "out", "--overwrite").stderr
     assert {path: path.is_file() and path.read_bytes() for path in Path("out").rglob("*")} == before
+
+
+def test_an_interrupt_leaves_the_earlier_run_whole():
+    run(FACTORIES, "--out", "out")
+    before = Path("out/result.json").read_bytes()
+    command = [
+        sys.executable,
+        "-m",
+        "bayesodds",
+        "run",
+        CONFIGS / "pima.toml",
+        "--out",
+        "out",
+        "--overwrite",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "searching for modes" in line)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert Path("out/result.json").read_bytes() == before
+    assert not list(Path().rglob(".bayesodds*"))
 
 
 def test_awkward_names_and_infinite_factors():

@@ -273,3 +273,44 @@ def test_arrays_shared_with_the_users_own_32_bit_code():
     before(jnp.zeros(1))
     assert_right(bo.evidence(model), normal_log_z(Y, np.ones((6, 6))))
     assert jax.jit(lambda mu: mu[index] + y)(jnp.zeros(1)).dtype == np.float32
+
+
+@pytest.mark.quick
+def test_a_discrete_uniform_that_does_not_start_at_zero():
+    def model(y, first):
+        change = sample("change", dist.DiscreteUniform(first, 5))
+        with plate("rows", len(y)):
+            sample("y", dist.Normal(1.0 * (jnp.arange(6) >= change), 1), obs=y)
+
+    terms = [stats.norm.logpdf(Y, np.arange(6) >= change).sum() for change in range(2, 6)]
+    assert_right(bo.evidence(model, {"y": Y, "first": 2}), special.logsumexp(terms, b=0.25))
+
+
+def test_a_support_that_depends_on_a_discrete_latent():
+    def model(y):
+        top = 1.0 + 4 * sample("wide", dist.Bernoulli(0.5))
+        sample("y", dist.Normal(sample("mu", dist.Uniform(0, top)), 1), obs=y)
+
+    parts = [(stats.norm.cdf(top - 2) - stats.norm.cdf(-2)) / top for top in (1, 5)]
+    assert_right(bo.evidence(model, {"y": 2.0}), np.log(np.mean(parts)))
+
+
+def test_a_missing_binary_predictor():
+    def model(x, seen, y):
+        with plate("rows", 2):
+            x = sample("x", dist.Bernoulli(0.3), obs=x, obs_mask=seen)
+            sample("y", dist.Normal(2.0 * x, 1), obs=y)
+
+    first, second = 0.3 * stats.norm.pdf(0.3, 2), stats.norm.pdf(1.2, [0, 2]) @ [0.7, 0.3]
+    assert_right(
+        bo.evidence(model, {"x": [1, 0], "seen": [True, False], "y": [0.3, 1.2]}),
+        np.log(first * second),
+    )
+
+
+def test_a_branch_on_an_arguments_type():
+    def model(y, sigma=1.0):
+        scale = sigma if isinstance(sigma, float) else sample("scale", dist.HalfNormal(5.0))
+        sample("y", dist.Normal(0, scale), obs=y)
+
+    assert_right(bo.evidence(model, {"y": Y}), stats.norm.logpdf(Y).sum())

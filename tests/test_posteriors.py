@@ -91,3 +91,14 @@ def test_batches_of_matrices_do_not_hang():
     assert_right(
         bo.evidence(model, {"y": y}, method="importance"), special.logsumexp(terms) + np.log(1e-4)
     )
+
+
+def test_a_spike_on_a_slab():
+    def model(y):
+        parts = dist.Normal(0.0, jnp.array([0.001, 1.0]))
+        x = sample("x", dist.MixtureSameFamily(dist.Categorical(jnp.full(2, 0.5)), parts))
+        sample("y", dist.Normal(x, 0.3), obs=y)
+
+    for seed, y in enumerate([0.6, 0.9] * 10):
+        truth = np.log(stats.norm.pdf(y, 0, np.hypot(0.3, [0.001, 1.0])).mean())
+        assert_right(bo.evidence(model, {"y": y}, seed=seed // 2), truth)

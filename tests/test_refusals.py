@@ -9,6 +9,7 @@ import numpyro.distributions as dist
 import pytest
 from helpers import FLIPS, coin
 from numpyro import handlers, plate, sample
+from numpyro.contrib.control_flow import scan
 
 import bayesodds as bo
 
@@ -25,6 +26,27 @@ def subsampled():
 
 def unplated():
     sample("y", dist.Normal(sample("kind", dist.Bernoulli(0.5)), 1), obs=jnp.zeros(2))
+
+
+def summed_by_hand():
+    with plate("rows", 4):
+        kind = sample("kind", dist.Bernoulli(0.3))
+    numpyro.factor("likelihood", dist.Normal(2.0 * kind, 1).log_prob(jnp.arange(4)).sum())
+
+
+def coupled():
+    with plate("rows", 5):
+        kind = sample("kind", dist.Bernoulli(0.3))
+        sample("y", dist.Normal(kind.sum(-1, keepdims=True), 1), obs=jnp.arange(5))
+
+
+def reversed_chain():
+    def step(state, value):
+        state = sample("state", dist.Bernoulli(0.2 + 0.5 * state))
+        sample("y", dist.Normal(2.0 * state, 1), obs=value)
+        return state, None
+
+    scan(step, 0, jnp.array([0.5, 2, 1.5, -1, 3]), reverse=True)
 
 
 def linear_probability():
@@ -45,7 +67,7 @@ def linear_probability():
         ),
         (with_prior(lambda: dist.Poisson(3.0)), "'mu' is a latent Poisson"),
         (with_prior(lambda: dist.Normal(0, 1).expand([3001])), "limit is 3,000"),
-        (with_prior(lambda: 1 / 0), "ZeroDivisionError"),
+        (with_prior(lambda: 1 / 0), r"test_refusals.py, line \d+. ZeroDivisionError"),
         (handlers.scale(with_prior(dist.Normal), scale=2.0), "'mu' is scaled"),
         (
             lambda: sample("y", dist.Normal(numpyro.param("mu", 0.0), 1), obs=0.5),
@@ -53,6 +75,10 @@ def linear_probability():
         ),
         (subsampled, "'rows' subsamples"),
         (unplated, "'y' has a batch axis"),
+        (summed_by_hand, "'kind' cannot be summed out"),
+        (coupled, "'kind' cannot be summed out"),
+        (reversed_chain, "'state' cannot be summed out"),
+        (with_prior(lambda: dist.Bernoulli(0.3).expand([2]).to_event(1)), "under to_event"),
         (linear_probability, "'y' an invalid parameter: probs"),
         (lambda: None, "no numpyro.sample"),
         ("coin", "must be a NumPyro function"),
@@ -72,6 +98,7 @@ def test_undefined_models(model, message):
         (partial(coin, a=-0.5), {"y": [1.0, 1.0, 0.0]}, "'theta' has an invalid"),
         (partial(coin, alpha=2), FLIPS, "no hyperparameter 'alpha'"),
         (coin, {"yy": [1]}, "Did you mean 'y'"),
+        (partial(coin, a=2), FLIPS | {"a": 3}, "'a' is both"),
         (coin, {}, "needs 'y'"),
         (coin, [1, 0], "must be a dict"),
         (coin, {"y": np.ma.array([1, 0], mask=[0, 1])}, "masked array"),
@@ -80,6 +107,33 @@ def test_undefined_models(model, message):
 def test_invalid_data(model, data, message, validation):
     with numpyro.validation_enabled(validation), pytest.raises(bo.BayesOddsError, match=message):
         bo.evidence(model, data)
+
+
+def test_groups_counted_from_one():
+    def model(group, y):
+        sample("y", dist.Normal(sample("mu", dist.Normal(0, 1).expand([2]))[group], 1), obs=y)
+
+    with pytest.raises(bo.ModelError, match=r"index 2 in an array of 2 .*count from 0"):
+        bo.evidence(model, {"group": [1, 1, 2], "y": [0.1, 0.2, 0.3]})
+
+
+def test_forgotten_data():
+    def model(x, y=None):
+        sample("y", dist.Normal(sample("slope", dist.Normal(0, 1)) * x, 1), obs=y)
+
+    with pytest.raises(bo.ModelError, match="observes nothing"):
+        bo.evidence(model, {"x": [1.0, 2.0]})
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((3, 1), "counted several times"), ((2,), "does not match")]
+)
+def test_data_of_the_wrong_shape(shape, message):
+    def model(x, y):
+        sample("y", dist.Normal(sample("slope", dist.Normal(0, 1)) * x, 1), obs=y)
+
+    with pytest.raises(bo.ModelError, match=message):
+        bo.evidence(model, {"x": np.ones(3), "y": np.ones(shape)})
 
 
 def test_the_grid_refuses_many_parameters():

@@ -21,6 +21,7 @@ def load(folder, text, columns=None, saved_as="utf-8", **options):
     "text",
     [
         CLEAN,
+        CLEAN.upper(),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -64,7 +65,7 @@ def test_standardise(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("dose", "Dose"), "no column 'dose'. Did you mean 'Dose'"),
+        (CLEAN.replace("dose", "dosis"), "no column 'dose'. Did you mean 'dosis'"),
         (CLEAN + "1,2,d,e\n", "line 5 has 4 fields"),
         (CLEAN + "1\n", "line 5 has 1 fields"),
         (CLEAN + "1,high,d\n", "line 5, column 'dose': 'high' is not a number"),

@@ -30,9 +30,7 @@ def _prior_probabilities(
     _check_keys("prior", prior, models)
     for name in models:
         if name not in prior:
-            raise InputError(
-                f"Model {name!r} has no prior probability. Give all models one, or none."
-            )
+            raise InputError(f"Model {name!r} has no prior probability. Give all or none.")
         if not isinstance(prior[name], Real) or not 0 <= prior[name] < math.inf:
             raise InputError(
                 f"The prior probability of {name!r} must be a number from 0 up, not {prior[name]!r}."

@@ -38,26 +38,30 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
     from rich.text import Text
 
     from bayesodds.edges.config import read_config
-    from bayesodds.edges.folders import fresh_folder, writing_run
+    from bayesodds.edges.folders import check_destination, fresh_folder, writing_run
+    from bayesodds.edges.interrupts import deferring_interrupts, quitting_on_interrupt
 
     config, config_text = read_config(path), path.read_bytes()
     config = config.model_copy(update={"device": device or config.device})
-    out = out or fresh_folder(path.stem)
+    check_destination(out or fresh_folder(path.stem), overwrite)
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with writing_run(out, overwrite) as scratch:
-        with console.status("starting") as status:
-            from bayesodds.edges.experiment import run_experiment
+    with console.status("starting") as status, quitting_on_interrupt(status.stop):
+        from bayesodds.edges.experiment import run_experiment
 
-            def progress(text: str) -> None:
-                (status.update if console.is_terminal else console.print)(Text(printable(text)))
+        def progress(text: str) -> None:
+            (status.update if console.is_terminal else console.print)(Text(printable(text)))
 
-            outcome = run_experiment(
-                config, path.parent, progress, lambda text: console.print(printable(text))
-            )
-        typer.echo(outcome.comparison)
+        outcome = run_experiment(
+            config, path.parent, progress, lambda text: console.print(printable(text))
+        )
+    typer.echo(outcome.comparison)
+
+    out = out or fresh_folder(path.stem)  # chosen now, as other runs may have finished meanwhile
+    with deferring_interrupts() as stop_if_interrupted, writing_run(out, overwrite) as scratch:
         from bayesodds.edges.record import write_run
 
         write_run(outcome, config_text, scratch)
+        stop_if_interrupted()
     typer.echo(f"\nSaved in {out}")
 
 

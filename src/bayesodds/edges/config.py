@@ -96,6 +96,8 @@ class Config(_Section):
         _check_choice("on_failure", self.on_failure, FAILURE_POLICIES)
         for name in self.data.keys() & (self.data_file.columns if self.data_file else ()):
             raise ValueError(f"{name!r} is in both [data] and [data_file.columns].")
+        for name in self.data.keys() & {"seed", "target_se", "device", "on_failure"}:
+            raise ValueError(f"{name!r} is under [data]. It belongs at the top of the file.")
         if isinstance(self.data.get("file", self.data.get("path")), str):
             raise ValueError("[data] holds inline values. Name a file as path in [data_file].")
         return self

@@ -1,6 +1,7 @@
 """Where a run is written, so that no earlier run or other file is ever lost."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,10 +24,11 @@ def _files_in(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
 
 
-def _files_to_replace(folder: Path, overwrite: bool) -> set[str]:
+def check_destination(folder: Path, overwrite: bool) -> set[str]:
     """Return the files of the earlier run in `folder`, or refuse to write there."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Choose a folder for --out.")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not a folder that can be written. Choose another --out.")
     present = _files_in(folder)
     if not present:
         return set()
@@ -48,9 +50,9 @@ def _files_to_replace(folder: Path, overwrite: bool) -> set[str]:
 def writing_run(folder: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a scratch folder, whose files move to `folder` only if the block succeeds.
 
-    Overwriting replaces the earlier run's files, and leaves alone any that the user added.
+    Call `check_destination` before the work. Overwriting replaces the earlier run's files, and
+    leaves alone any that the user added.
     """
-    _files_to_replace(folder, overwrite)
     folder = folder.resolve()
     # Beside or inside the destination, so that moving is a rename.
     scratch = (folder if folder.exists() else folder.parent) / f".bayesodds-{uuid4().hex[:8]}"
@@ -66,7 +68,7 @@ def writing_run(folder: Path, overwrite: bool) -> Iterator[Path]:
         return
     # Checked again, as another run may have finished meanwhile.
     old = (
-        _files_to_replace(folder, True) if overwrite and (folder / RESULT_FILE).exists() else set()
+        check_destination(folder, True) if overwrite and (folder / RESULT_FILE).exists() else set()
     )
     if clashes := sorted((new & _files_in(folder)) - old):
         raise InputError(

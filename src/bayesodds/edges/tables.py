@@ -34,15 +34,21 @@ def _key(name: str) -> str:
     return " ".join(name.split())
 
 
+def _header(cells: list[str], wanted: list[str]) -> list[str]:
+    """Return the names, spelt as they are wanted where only their case differs."""
+    names = [_key(cell) for cell in cells]
+    spellings = {name.casefold(): name for name in wanted if name not in names}
+    return [name if name in wanted else spellings.get(name.casefold(), name) for name in names]
+
+
 def _find_header(text: str, wanted: list[str]) -> tuple[str, int]:
     """Return the delimiter and line at which the wanted names stand, so nothing is guessed."""
     lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
     readings = [
         (
-            [
-                _key(cell)
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ],
+            _header(
+                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []), wanted
+            ),
             delimiter,
             number,
         )
@@ -52,7 +58,10 @@ def _find_header(text: str, wanted: list[str]) -> tuple[str, int]:
     cells, delimiter, number = max(readings, key=lambda r: (len({*wanted} & {*r[0]}), len(r[0])))
     for name in wanted:
         if name not in cells:
-            raise InputError(f"there is no column {name!r}. {suggest(name, filter(None, cells))}")
+            raise InputError(
+                f"there is no column {name!r}. {suggest(name, filter(None, cells))}"
+                + (" Separate fields by commas, semicolons or tabs." if len(cells) == 1 else "")
+            )
         if cells.count(name) > 1:
             raise InputError(f"line {number + 1} has two columns named {name!r}.")
     # A lone column has no delimiter, and its commas are decimal marks.
@@ -63,7 +72,7 @@ def _read_rows(text: str, wanted: list[str]) -> tuple[Rows, str]:
     delimiter, skipped = _find_header(text, wanted)
     body = io.StringIO(text.split("\n", skipped)[-1])
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
-    header = [_key(cell) for cell in next(reader)]
+    header = _header(next(reader), wanted)
     places = [header.index(name) for name in wanted]
     named = max(i for i, name in enumerate(header) if name) + 1
     rows = []
@@ -102,7 +111,10 @@ def _parse_column(name: str, lines: list[int], cells: list[str], delimiter: str)
     ]
     for line, cell, text in zip(lines, cells, texts, strict=True):
         if not _NUMBER.fullmatch(text):
-            raise InputError(f"line {line}, column {name!r}: {cell!r} is not a number.")
+            raise InputError(
+                f"line {line}, column {name!r}: {cell!r} is not a number. "
+                "Code labels as 0, 1, 2 and so on."
+            )
     values = np.array(texts, float)
     whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
     return values.astype(np.int64) if whole else values
@@ -139,8 +151,10 @@ def _load(path: Path, source: DataFile) -> Loaded:
             values = (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
         arrays[name] = values[:, 0] if isinstance(source.columns[name], str) else values
     dropped = len(rows) - len(complete)
-    note = f"; dropped {dropped:,} with missing values, for every model" if dropped else ""
-    return Loaded(arrays, f"Read {len(complete):,} rows from {path.name}{note}.")
+    note = (
+        f" and dropped {dropped:,} of them for missing values, for every model" if dropped else ""
+    )
+    return Loaded(arrays, f"Read {len(rows):,} rows from {path.name}{note}.")
 
 
 def load_table(folder: Path, source: DataFile) -> Loaded:

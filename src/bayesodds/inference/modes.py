@@ -31,6 +31,7 @@ class Mode:
     factor: Floats
     unfactor: Floats
     log_mass: float
+    peak: float  # the log density at the centre
     hits: int = 1
 
     def distance(self, points: Floats) -> Floats:
@@ -89,7 +90,8 @@ def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) 
     steps = np.diag(width)
     heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
     # The four points may straddle a real mode from afar. The centre itself then lies low.
-    height = min(height, target.log_joints(centre[None])[0] - target.dim / 2 + log_width.sum())
+    peak = target.log_joints(centre[None])[0]
+    height = min(height, peak - target.dim / 2 + log_width.sum())
     rows = (scores[: target.dim] - scores[target.dim :]) * width / 2
     usable = np.isfinite(heights).reshape(2, -1).all(axis=0) & np.isfinite(rows).all(axis=1)
     usable &= np.diag(rows) > 1e-3
@@ -104,13 +106,15 @@ def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) 
         factor,
         (vectors * roots).T / width,
         height + (np.log(width / roots) - log_width).sum(),
+        peak,
     )
 
 
-def _converge(target: Target, points: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
+def _converge(
+    target: Target, points: Floats, scales: Floats, widths: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Climb from all points until those that could matter have stopped. Returns the best first."""
-    centres, scales, metric = points, np.tile(scale, (len(points), 1)), np.eye(target.dim)
-    log_widths = np.log(0.01 * np.minimum(scales, 1.0))
+    centres, log_widths, metric = points, np.log(widths), np.eye(target.dim)
     heights = np.full(len(points), -np.inf)
     for lap in range(16):
         before = heights
@@ -135,11 +139,45 @@ def _converge(target: Target, points: Floats, scale: Floats) -> tuple[Floats, Fl
     return centres[order], log_widths[order], heights[order]
 
 
-def _same_hill(target: Target, mode: Mode, centre: Floats) -> bool:
+def _same_hill(target: Target, mode: Mode, centre: Floats, log_width: Floats, peak: float) -> bool:
+    # A spike on a slab has no valley between them, but one is both higher and narrower.
+    narrower = -(log_width + np.log(np.linalg.norm(mode.unfactor, axis=0)))
+    if abs(peak - mode.peak) > 1.0 and (np.sign(peak - mode.peak) * narrower).max() > 1.5:
+        return False
     if mode.distance(centre) < 2.0:
         return True
     heights = target.log_joints(np.linspace(mode.centre, centre, 16))
     return bool(heights.min() > min(heights[0], heights[-1]) - 1.0)
+
+
+def _record(
+    target: Target, modes: list[Mode], centres: Floats, log_widths: Floats, heights: Floats
+) -> None:
+    """Count each optimum toward the mode that it repeats, or add it as a new one."""
+    peaks = target.log_joints(centres) if len(centres) else heights
+    for centre, log_width, height, peak in zip(centres, log_widths, heights, peaks, strict=True):
+        if height < heights[0] - 2 * _NEGLIGIBLE or len(modes) > 4 * MAX_MODES:
+            break
+        nearest = sorted(modes, key=lambda mode: float(mode.distance(centre)))[:2]
+        same = next((m for m in nearest if _same_hill(target, m, centre, log_width, peak)), None)
+        if same is None:
+            modes.append(_gaussian(target, centre, log_width, height))
+        else:
+            same.hits += 1
+    modes.sort(key=lambda mode: -mode.log_mass)
+
+
+def _climb_spikes(target: Target, modes: list[Mode], starts: Starts, together: int) -> None:
+    """Climb gently from starts that lie above every mode: an ordinary climb leaps off a spike."""
+    above = starts.points[target.log_joints(starts.points) > max(mode.peak for mode in modes) + 1]
+    if not len(above):
+        return
+    points, steps = above[:: len(above) // 4 + 1], np.diag(1e-9 * starts.scale)
+    widths = np.diag(steps) * [
+        [_probe_width(target, point, step) for step in steps] for point in points
+    ]
+    points, widths = (np.resize(part, (together, target.dim)) for part in (points, widths / 2))
+    _record(target, modes, *_converge(target, points, widths, widths))
 
 
 def find_modes(target: Target, starts: Starts) -> Modes:
@@ -147,19 +185,12 @@ def find_modes(target: Target, starts: Starts) -> Modes:
     cheap = target.cost < 1e5 and target.dim <= 30
     together = 32 if cheap else 8 if target.cost < 1e6 else 4
     modes: list[Mode] = []
-    best = -np.inf
+    scales = np.tile(starts.scale, (together, 1))
     for first in range(0, min(len(starts.points), 16 * together), together):
         points = starts.points.take(range(first, first + together), axis=0, mode="wrap")
-        for centre, log_width, height in zip(*_converge(target, points, starts.scale), strict=True):
-            best = max(best, height)
-            if height < best - 2 * _NEGLIGIBLE or len(modes) > 4 * MAX_MODES:
-                break
-            nearest = min(modes, key=lambda mode: float(mode.distance(centre)), default=None)
-            if nearest is not None and _same_hill(target, nearest, centre):
-                nearest.hits += 1
-            else:
-                modes.append(_gaussian(target, centre, log_width, height))
-        modes.sort(key=lambda mode: -mode.log_mass)
+        _record(target, modes, *_converge(target, points, scales, 0.01 * np.minimum(scales, 1.0)))
+        if cheap and modes and first == 0:
+            _climb_spikes(target, modes, starts, together)
         found = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
         if len(found) > MAX_MODES:
             return Modes(found[:MAX_MODES], (f"the posterior has more than {MAX_MODES} modes",))

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.model.checks import raise_findings
+from bayesodds.model.indices import check_indices
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
@@ -29,6 +30,9 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     heights = target.log_joints(points)
     usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
     raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
+    best = points[np.where(usable, heights, -np.inf).argmax()]
+    check_indices(target, best)
+    target.check_enumeration(best)
     if target.dim == 0:
         return Starts(points[:1], np.ones(0))
     if not usable.any():

@@ -1,7 +1,11 @@
 """Decide which of a model's arguments are traced, and so may change without compiling."""
 
+import sysconfig
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -37,10 +41,41 @@ def _traceable(leaf: Any, is_hyperparameter: bool) -> Any:
     return leaf if numeric or isinstance(leaf, jax.Array) else None
 
 
-def trace_with_arguments(bound: BoundModel, trace: Callable[[Call], T]) -> T:
+def _first_to_run(
+    run: Callable[[frozenset[int]], T], choices: list[frozenset[int]]
+) -> tuple[T, frozenset[int]]:
+    failures = []
+    for choice in dict.fromkeys(choices):
+        try:
+            return run(choice), choice
+        except BayesOddsError:
+            raise
+        except Exception as error:  # the model is the user's code and may raise anything
+            failures.append((len(choice), error))
+    # With the fewest arguments traced, the failure is least likely to be of our making.
+    _, failure = min(
+        failures, key=lambda pair: (isinstance(pair[1], jax.errors.JAXTypeError), pair[0])
+    )
+    reason = f"{type(failure).__name__}: {str(failure).strip()}"
+    ours = (
+        str(Path(__file__).parents[1]),
+        sysconfig.get_path("purelib"),
+        sysconfig.get_path("stdlib"),
+    )
+    frames = [
+        f for f in traceback.extract_tb(failure.__traceback__) if not f.filename.startswith(ours)
+    ]
+    place = f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+    raise ModelError(f"The model failed{place}. {reason}") from failure
+
+
+def trace_with_arguments(
+    bound: BoundModel, trace: Callable[[Call], T], sites_of: Callable[[Call], Any]
+) -> T:
     """Return `trace(call)` with as many arguments traced as the model allows.
 
-    A model may need some as plain values: a plate's size, say, or `np.unique(group)`.
+    A model may need some as plain values: a plate's size, say, or `np.unique(group)`. Or it may
+    branch on an argument's type, which shows as a change in `sites_of(call)`.
     """
     paths, structure = jax.tree.flatten_with_path(
         (bound.hyperparameters, bound.data, bound.positional)
@@ -49,7 +84,7 @@ def trace_with_arguments(bound: BoundModel, trace: Callable[[Call], T]) -> T:
     arrays = {i: _traceable(leaf, path[0].idx == 0) for i, (path, leaf) in enumerate(paths)}
     candidates = frozenset(i for i, array in arrays.items() if array is not None)
 
-    def attempt(traced: frozenset[int]) -> T:
+    def call_with(traced: frozenset[int]) -> Call:
         order = sorted(traced)
 
         def run(values: list[Any]) -> Any:
@@ -58,35 +93,37 @@ def trace_with_arguments(bound: BoundModel, trace: Callable[[Call], T]) -> T:
             hyperparameters, data, positional = jax.tree.unflatten(structure, merged)
             return bound.function(*positional, **data, **hyperparameters)
 
-        return trace(Call(run, [arrays[i] for i in order]))
+        return Call(run, [arrays[i] for i in order])
 
     identity = (
         getattr(bound.function, "__code__", type(bound.function)),
         str(structure),
         candidates,
     )
-    first_guess = _remembered.get(identity, candidates)
-    failure: Exception | None = None
-    # Untraced arrays cost no compilation later, as they become constants of the program.
-    scalars = sorted(i for i in candidates if isinstance(leaves[i], int | float))
-    integers = {i for i in scalars if isinstance(leaves[i], int)}
-    for traced in dict.fromkeys([first_guess, candidates - integers, frozenset()]):
-        try:
-            result = attempt(traced)
-            break
-        except BayesOddsError:
-            raise
-        except Exception as error:  # the model is the user's code and may raise anything
-            failure = error
-    else:
-        reason = f"{type(failure).__name__}: {str(failure).strip()}"
-        raise ModelError(f"The model failed to run on these data. {reason}") from failure
+    if identity in _remembered:
+        with suppress(Exception):
+            return trace(call_with(_remembered[identity]))
 
-    if traced != first_guess:
-        for index in [i for i in scalars if i not in traced][:_MOST_SEARCHED]:
-            try:
-                result, traced = attempt(traced | {index}), traced | {index}
-            except Exception:
-                continue
-        _remembered[identity] = traced
+    scalars = sorted(i for i in candidates if isinstance(leaves[i], int | float))
+    expected, traced = _first_to_run(
+        lambda chosen: sites_of(call_with(chosen)),
+        [frozenset(), candidates.difference(scalars), candidates],
+    )
+
+    def faithful(chosen: frozenset[int]) -> bool:
+        with suppress(Exception):
+            return bool(chosen == traced or sites_of(call_with(chosen)) == expected)
+        return False
+
+    plainest = traced
+    if faithful(candidates):
+        traced = candidates
+    # Untraced arrays cost no compilation later, as they become constants of the program.
+    for more in [candidates.difference(scalars), *({i} for i in scalars[:_MOST_SEARCHED])]:
+        traced = traced | more if faithful(traced | more) else traced
+    # Summing a site out may need plain values that running forwards does not.
+    integers = {i for i in scalars if isinstance(leaves[i], int)}
+    result, _remembered[identity] = _first_to_run(
+        lambda chosen: trace(call_with(chosen)), [traced, traced - integers, plainest]
+    )
     return result

@@ -74,6 +74,8 @@ def _widen(name: str, leaf: Any) -> Any:
         raise InputError(f"{name!r} is a masked array. Pass the values and the mask separately.")
     if isinstance(leaf, np.generic) and leaf.dtype.kind in "iuf":
         return leaf.item()
+    if getattr(leaf, "ndim", None) == 2 and hasattr(leaf, "columns"):
+        raise InputError(f"{name!r} is a data frame. Pass its columns, or {name}.to_numpy().")
     is_array = isinstance(leaf, np.ndarray | jax.Array) or getattr(leaf, "ndim", None) == 1
     if not is_array or jax.dtypes.issubdtype(
         leaf.dtype if isinstance(leaf, jax.Array) else bool, jax.dtypes.prng_key
@@ -105,6 +107,8 @@ def bind(model: Model, data: Any) -> BoundModel:
     if accepted is not None:
         for name in data.keys() - accepted:
             raise InputError(f"The model takes no data named {name!r}. {suggest(name, accepted)}")
+    for name in data.keys() & keywords.keys():
+        raise InputError(f"{name!r} is both in the data and set as a hyperparameter. Remove one.")
     if isinstance(function, Family):
         if positional:
             raise InputError("Set a family's hyperparameters by keyword.")

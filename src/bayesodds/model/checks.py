@@ -1,5 +1,6 @@
 """Checks that a model has a marginal likelihood, and that its data and parameters are valid."""
 
+import math
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -21,6 +22,23 @@ Findings = dict[tuple[str, str, str], Any]
 _MOST_INVALID_SHARE = 0.02
 
 
+def _check_shape(site: Site) -> None:
+    """Refuse data that broadcasting would count several times, as a column against a row is."""
+    given, expected = jnp.shape(site["value"]), tuple(site["fn"].shape())
+    try:
+        repeated = 1 < math.prod(given) < math.prod(np.broadcast_shapes(given, expected))
+    except ValueError:
+        problem = "which does not match"
+    else:
+        if not repeated or unwrap(site["fn"])[1]:
+            return
+        problem = "so they would be counted several times against"
+    raise ModelError(
+        f"The data at site {site['name']!r} have shape {given}, {problem} its distribution's "
+        f"{expected}. Check the lengths, and look for a one-column matrix in place of a vector."
+    )
+
+
 def check_site(site: Site) -> None:
     """Refuse a site that leaves the marginal likelihood undefined."""
     name = site["name"]
@@ -34,7 +52,10 @@ def check_site(site: Site) -> None:
         raise ModelError(
             f"Plate {name!r} subsamples. Evidence needs all the data: drop subsample_size."
         )
-    if site["type"] != "sample" or site["is_observed"]:
+    if site["type"] != "sample":
+        return
+    if site["is_observed"]:
+        _check_shape(site)
         return
     base, masks = unwrap(site["fn"])
     if isinstance(base, dist.ImproperUniform) or any(mask is False for mask in masks):
@@ -48,6 +69,8 @@ def check_site(site: Site) -> None:
         raise ModelError(
             f"The prior of {name!r} is scaled, so its mass is not 1. Scale only observed sites."
         )
+    if base.support.is_discrete and site["fn"].event_dim > base.event_dim:
+        raise ModelError(f"Site {name!r} is a discrete latent under to_event. Use numpyro.plate.")
     if base.support.is_discrete and not base.has_enumerate_support:
         raise ModelError(
             f"Site {name!r} is a latent {type(base).__name__}, which cannot be summed out. If it "
@@ -69,7 +92,7 @@ def check_plates(samples: list[Site]) -> None:
             raise ModelError(
                 f"Site {site['name']!r} has a batch axis outside any plate. "
                 "To sum out discrete latents, "
-                "declare every batch axis with numpyro.plate or .to_event()."
+                "declare every batch axis with numpyro.plate, or .to_event() if it is not a latent."
             )
 
 

@@ -15,7 +15,7 @@ from bayesodds.model.arguments import Call
 from bayesodds.model.centring import Centring, PriorShape, place_centred
 from bayesodds.model.checks import Site
 from bayesodds.model.distributions import unmask, unwrap, widen
-from bayesodds.model.enumeration import sum_out
+from bayesodds.model.enumeration import both_ways, count_from_zero, sum_out
 from bayesodds.model.layout import Layout
 
 # Larger deterministic sites, typically one value a data row, would dwarf the other draws.
@@ -60,7 +60,7 @@ def _placer(parts: dict[str, tuple[Array, Centring]]) -> Callable[[Site], Any]:
         # Masked latents that get this far are padding, whose prior must still sum to 1.
         fn = site["fn"] = unmask(site["fn"])
         if site["name"] not in parts:
-            return None
+            return count_from_zero(site)
         part, step = parts[site["name"]], site["infer"].get("_scan_current_index")
         if step is not None:
             part = jax.tree.map(lambda array: array[step], part)
@@ -84,6 +84,15 @@ def _impossible(site: Site) -> Array:
     for mask in masks:
         ruled_out = ruled_out & mask
     return ruled_out.any()
+
+
+def audit_enumeration(
+    call: Call, layout: Layout, arguments: list[Any], point: Array, seed: Array
+) -> Array:
+    """Return two log densities that agree if the discrete latents can be summed out."""
+    parts = layout.split((point, jax.tree.map(jnp.asarray, Centring.as_written(layout.dim))))
+    model = handlers.substitute(call.run, substitute_fn=_placer(parts))
+    return both_ways(model, arguments, layout, jax.random.key(seed))
 
 
 def evaluate(
@@ -110,7 +119,7 @@ def evaluate(
     values = {
         name: jnp.reshape(trace[name]["value"], shape)
         for name, shape in shapes.items()
-        if jnp.size(trace[name]["value"]) == math.prod(shape)
+        if name in trace and jnp.size(trace[name]["value"]) == math.prod(shape)
     }
     placed = [unwrap(trace[latent.name]["fn"])[0] for latent in layout.latents]
     log_jacobian = sum((fn.log_jacobian.sum() for fn in placed), zero)

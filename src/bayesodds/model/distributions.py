@@ -97,6 +97,9 @@ def is_exact_at_bounds(fn: Any) -> bool:
 def place(fn: Any, free: Array) -> tuple[Array, Array, Array]:
     """Return a site's value, the log density of `free` by batch entry, and the log Jacobian."""
     transform = biject_to(fn.support)
+    # A support that depends on a summed-out site has an axis for it.
+    bounds = [jnp.shape(getattr(fn.support, name, 0.0)) for name in ("lower_bound", "upper_bound")]
+    free = jnp.broadcast_to(free, jnp.broadcast_shapes(free.shape, *bounds))
     value = transform(free)
     log_jacobian = transform.log_abs_det_jacobian(free, value)
     log_jacobian = sum_rightmost(log_jacobian, jnp.ndim(log_jacobian) - value.ndim + fn.event_dim)

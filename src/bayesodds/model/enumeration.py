@@ -1,15 +1,56 @@
-"""Sum discrete latent sites out of a model, with funsor."""
+"""Sum discrete latent sites out of a model, with funsor, and check that the sum is valid."""
 
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
+from numpyro.infer.util import log_density as plain_log_density
 
 from bayesodds.model.checks import Site
+from bayesodds.model.distributions import unwrap
 from bayesodds.model.layout import Layout
+
+Runnable = Callable[..., Any]
+
+
+def _own_name(site: Site) -> str:
+    """Return the name without the prefix that NumPyro adds in the first steps of a scan."""
+    return str(site["name"]).replace("_PREV_", "")
+
+
+def count_from_zero(site: Site) -> Array | None:
+    """Give a DiscreteUniform site its value through a helper site that counts from 0.
+
+    NumPyro enumerates 0, 1, 2, ... whatever the support.
+    """
+    base = unwrap(site["fn"])[0]
+    if not isinstance(base, dist.DiscreteUniform):
+        return None
+    support = base.enumerate_support(expand=False).ravel()
+    position = dist.Categorical(logits=jnp.zeros(len(support)))
+    value = support[
+        numpyro.sample(f"{_own_name(site)} position", position.expand(base.batch_shape))
+    ]
+    site["fn"] = dist.Normal().expand(jnp.shape(value)).mask(False)
+    site["infer"].pop("enumerate", None)
+    return value
+
+
+def _marginal(
+    model: Runnable, arguments: list[Any], layout: Layout
+) -> tuple[Array, dict[str, Site]]:
+    from numpyro.contrib.funsor import config_enumerate, enum, log_density
+
+    enumerated = enum(config_enumerate(model), -layout.plate_depth - 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="funsor")
+        value, trace = log_density(enumerated, (arguments,), {}, {})
+    return jnp.asarray(value, float), trace
 
 
 def _ignore_data(site: Site) -> None:
@@ -18,18 +59,43 @@ def _ignore_data(site: Site) -> None:
 
 
 def sum_out(
-    model: Callable[..., Any], arguments: list[Any], layout: Layout
+    model: Runnable, arguments: list[Any], layout: Layout
 ) -> tuple[Array, Array, dict[str, Site]]:
     """Return the marginal log joint, the marginal log prior and the trace."""
-    from numpyro.contrib.funsor import config_enumerate, enum, log_density
-
-    def marginal(program: Callable[..., Any]) -> tuple[Array, dict[str, Site]]:
-        enumerated = enum(config_enumerate(program), -layout.plate_depth - 1)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="funsor")
-            value, trace = log_density(enumerated, (arguments,), {}, {})
-        return jnp.asarray(value, float), trace
-
-    log_joint, trace = marginal(model)
-    log_prior, _ = marginal(handlers.substitute(model, substitute_fn=_ignore_data))
+    log_joint, trace = _marginal(model, arguments, layout)
+    log_prior, _ = _marginal(
+        handlers.substitute(model, substitute_fn=_ignore_data), arguments, layout
+    )
     return log_joint, log_prior, trace
+
+
+class _Table(dist.CategoricalLogits):
+    """Log probabilities that are taken as they stand, and not normalised."""
+
+    def log_prob(self, value: Any) -> Array:
+        chosen = jnp.expand_dims(value, -1) == jnp.arange(jnp.shape(self.logits)[-1])
+        return jnp.where(chosen, self.logits, 0.0).sum(axis=-1)
+
+
+def both_ways(model: Runnable, arguments: list[Any], layout: Layout, key: Array) -> Array:
+    """Return the log joint at one draw of the discrete sites: run plainly, and by enumeration.
+
+    Enumeration runs the model with an extra axis for each site. Code that sums over that axis, or
+    couples the members of a plate, silently gives another number than the plain run.
+    """
+    plain, trace = plain_log_density(handlers.seed(model, key), (arguments,), {}, {})
+
+    def pin(site: Site) -> None:
+        if site["type"] != "sample" or site["is_observed"] or not site["fn"].has_enumerate_support:
+            return
+        drawn, step = trace[_own_name(site)]["value"], site["infer"].get("_scan_current_index")
+        drawn = drawn if step is None else drawn[step]
+        logits = jnp.moveaxis(
+            site["fn"].log_prob(site["fn"].enumerate_support(expand=False)), 0, -1
+        )
+        site["fn"] = _Table(
+            jnp.where(drawn[..., None] == jnp.arange(logits.shape[-1]), logits, -1e6)
+        )
+
+    pinned, _ = _marginal(handlers.substitute(model, substitute_fn=pin), arguments, layout)
+    return jnp.stack([plain, pinned])

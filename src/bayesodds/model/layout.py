@@ -12,6 +12,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import IdentityTransform, biject_to
+from numpyro.primitives import Messenger
 
 from bayesodds.errors import InputError, ModelError
 from bayesodds.model.arguments import Call
@@ -70,6 +71,17 @@ class Layout:
         return parts
 
 
+class _ScanWatcher(Messenger):
+    """Notes a reversed scan: NumPyro stacks its draws in one order and reads them in the other."""
+
+    reversed = False
+
+    def process_message(self, msg: Site) -> None:
+        self.reversed |= (
+            msg["type"] == "control_flow" and msg["args"][-1] is True and len(msg["args"]) == 5
+        )
+
+
 def _free_value(site: Site) -> tuple[Latent, Array]:
     fn, support = site["fn"], site["fn"].support
     while isinstance(support, constraints.independent):
@@ -115,7 +127,8 @@ def run_forwards(
             shape = transform.inverse_shape(fn.shape(options["sample_shape"]))
             return transform(jax.random.normal(options["rng_key"], shape))
 
-    model = handlers.substitute(handlers.seed(call.run, key), substitute_fn=draw)
+    scans = _ScanWatcher(handlers.seed(call.run, key))
+    model = handlers.substitute(scans, substitute_fn=draw)
     trace = handlers.trace(model).get_trace(arguments)
     findings: Findings = {}
     latents, parts, discrete = [], [jnp.zeros(0)], []
@@ -139,7 +152,7 @@ def run_forwards(
         tuple(site["name"] for site in samples),
         tuple((n, jnp.shape(s["value"])) for n, s in trace.items() if s["type"] == "deterministic"),
         plate_depth=-min(dims, default=0),
-        can_draw_prior=not unsampled,
+        can_draw_prior=not unsampled and not scans.reversed,
     )
     if discrete:
         check_plates(samples)

@@ -141,5 +141,24 @@ class Program:
         flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
         return jax.tree.unflatten(self.code.outputs, flat)
 
+    def lookups(self) -> tuple["Program", list[list[int]]]:
+        """Return a program for the indices of each `array[index]`, and their last valid values."""
+        jaxpr, indices, limits = self.code.jaxpr, [], []
+        for equation in jaxpr.eqns:
+            trusting = equation.params.get("mode") == jax.lax.GatherScatterMode.PROMISE_IN_BOUNDS
+            if equation.primitive.name == "gather" and trusting:
+                array, index = equation.invars
+                axes, widths = (
+                    equation.params["dimension_numbers"].start_index_map,
+                    equation.params["slice_sizes"],
+                )
+                indices.append(index)
+                limits.append([array.aval.shape[axis] - widths[axis] for axis in axes])
+        jaxpr = jaxpr.replace(
+            outvars=indices, debug_info=jaxpr.debug_info._replace(result_paths=None)
+        )
+        code = _Code(f"{self.code.fingerprint} lookups", jax.tree.structure(indices), jaxpr)
+        return Program(self.constants, code, self.narrow), limits
+
     def measure(self) -> Size:
         return _measure(self.code.jaxpr)

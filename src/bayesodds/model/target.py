@@ -17,7 +17,7 @@ from bayesodds.model.arguments import Call, trace_with_arguments
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.centring import Centring, PriorShape
 from bayesodds.model.checks import Findings
-from bayesodds.model.density import Density, evaluate
+from bayesodds.model.density import Density, audit_enumeration, evaluate
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.program import Program
 from bayesodds.model.special_functions import accurate_special_functions
@@ -46,6 +46,7 @@ class Target:
     centring: Centring
     density: Program
     forwards: Program
+    audit: Program | None  # of the enumeration, if there is one
     layout: Layout = field(metadata=_STATIC)
     cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
@@ -97,6 +98,21 @@ class Target:
         """Return the shape of each coordinate's prior, given the others."""
         return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)
 
+    def check_enumeration(self, point: Floats) -> None:
+        """Refuse a model whose discrete latents would be summed out wrongly."""
+        if self.audit is None:
+            return
+        plain, pinned = in_batches(partial(_audit, self, point), np.arange(8), min(self.batch, 8)).T
+        # The enumerated sum underflows harmlessly at an assignment that is far from the best.
+        comparable = (plain > -1e5) & (pinned > plain - 1e4) & np.isfinite(pinned)
+        if not np.allclose(plain[comparable], pinned[comparable], rtol=1e-8, atol=1e-6):
+            raise ModelError(
+                f"The discrete latents {', '.join(map(repr, self.layout.discrete))} cannot be "
+                "summed out as the model is written. "
+                "Use them only element by element: no sum() or other reduction across them, and no "
+                "reversed scan. Put the likelihood inside the plate, or sum them out by hand."
+            )
+
     def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
         """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
         seeds = rng.integers(2**63, size=count)
@@ -135,6 +151,12 @@ def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
 
 
 @jax.jit
+def _audit(target: Target, point: Array, seeds: Array) -> Array:
+    assert target.audit is not None
+    return jax.vmap(partial(target.audit, target.arguments, point))(seeds)
+
+
+@jax.jit
 def _unconstrain(program: Program, arguments: list[Any], values: dict[str, Array]) -> Array:
     return jax.vmap(partial(program, arguments))(values)
 
@@ -159,16 +181,32 @@ def _trace_target(call: Call) -> Target:
             f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
             f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
         )
+    audit = None
+    if layout.discrete:
+        audit = Program.trace(
+            partial(audit_enumeration, call, layout), call.values, np.zeros(layout.dim), np.int64(0)
+        )
     arguments, centring = jax.device_put((call.values, centring))
     return Target(
         arguments,
         centring,
         density,
         forwards_program,
+        audit,
         layout,
         cost + 50.0 * layout.dim + 50.0,
         batch_size(largest, factorisation),
     )
+
+
+def _sites_of(call: Call) -> tuple[str, ...]:
+    names: list[str] = []
+
+    def run(arguments: list[Any]) -> None:
+        names.extend(run_forwards(call, arguments, jax.random.key(0), {})[0].sites)
+
+    jax.eval_shape(run, call.values)
+    return tuple(names)
 
 
 def _without_stale_constants(trace: Callable[[], Target]) -> Target:
@@ -195,7 +233,17 @@ def build_target(bound: BoundModel) -> Target:
     """Trace the model. Nothing is compiled or evaluated yet."""
     # Validation makes the density of data outside the support zero, whatever NumPyro's default.
     with validation_enabled(True), accurate_special_functions():
-        return _without_stale_constants(partial(trace_with_arguments, bound, _trace_target))
+        target = _without_stale_constants(
+            partial(trace_with_arguments, bound, _trace_target, _sites_of)
+        )
+    layout = target.layout
+    has_arrays = any(np.ndim(leaf) for leaf in jax.tree.leaves(bound.data))
+    if has_arrays and len(layout.sites) == len(layout.latents) + len(layout.discrete):
+        raise ModelError(
+            "The model was given data but observes nothing. Give the outcome's numpyro.sample an "
+            "obs= argument, and check that it is not None."
+        )
+    return target
 
 
 def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floats:
@@ -208,4 +256,4 @@ def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floa
         program = Program.trace(flatten, call.values, {name: v[0] for name, v in draws.items()})
         return partial(_unconstrain, program, jax.device_put(call.values))
 
-    return in_batches(trace_with_arguments(bound, trace), draws, batch)
+    return in_batches(trace_with_arguments(bound, trace, _sites_of), draws, batch)
