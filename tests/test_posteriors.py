@@ -102,3 +102,32 @@ def test_a_spike_on_a_slab():
     for seed, y in enumerate([0.6, 0.9] * 10):
         truth = np.log(stats.norm.pdf(y, 0, np.hypot(0.3, [0.001, 1.0])).mean())
         assert_right(bo.evidence(model, {"y": y}, seed=seed // 2), truth)
+
+
+def test_hard_edges_in_three_dimensions():
+    def model(y):
+        sample("y", dist.Uniform(0, sample("tops", dist.Pareto(1.0, 2.0).expand([3]))), obs=y)
+
+    for seed in range(4):
+        result = bo.evidence(model, {"y": np.tile([[3.0], [7.0], [5.0]], 3)}, seed=seed)
+        assert_right(result, 3 * np.log(2 / 5 / 7**5))
+
+
+def test_slow_climbers_on_a_ridge_are_not_taken_for_modes():
+    def model(x, y):
+        precision = sample("precision", dist.Gamma(0.001, 0.001))
+        beta = sample("beta", dist.Normal(0, 1000).expand([3]))
+        sample("y", dist.Normal(x @ beta, precision**-0.5), obs=y)
+
+    years = np.arange(1980.0, 2020)
+    x = np.column_stack([years**0, years, years**2])
+    y = 0.01 * (years - 2000) ** 2 + np.random.default_rng(0).normal(size=40)
+    left, spreads, _ = np.linalg.svd(1000 * x)
+    log_precision = np.linspace(-12, 6, 3601)
+    variances = np.append(spreads**2, np.zeros(37)) + np.exp(-log_precision)[:, None]
+    terms = stats.norm.logpdf(left.T @ y, 0, variances**0.5).sum(axis=1) + log_precision
+    terms += stats.gamma.logpdf(np.exp(log_precision), 0.001, scale=1000)
+    for seed in range(12):
+        result = bo.evidence(model, {"x": x, "y": y}, seed=seed)
+        assert_right(result, special.logsumexp(terms) + np.log(0.005))
+        assert result.diagnostics["modes"] == 1

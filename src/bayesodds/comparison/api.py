@@ -33,7 +33,8 @@ def _prior_probabilities(
             raise InputError(f"Model {name!r} has no prior probability. Give all or none.")
         if not isinstance(prior[name], Real) or not 0 <= prior[name] < math.inf:
             raise InputError(
-                f"The prior probability of {name!r} must be a number from 0 up, not {prior[name]!r}."
+                f"The prior probability of {name!r} must be a number from 0 up, "
+                f"not {prior[name]!r}."
             )
     total = sum(prior.values())
     if total == 0:

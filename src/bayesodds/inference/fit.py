@@ -7,7 +7,7 @@ import numpy as np
 from bayesodds.inference.features import features_of
 from bayesodds.inference.fit_drivers import fit_drivers
 from bayesodds.inference.fit_rest import fit_rest
-from bayesodds.inference.transport import Transport, assemble, can_drive, driver_count
+from bayesodds.inference.transport import MOST_DRIVERS, Transport, assemble, can_drive, driver_count
 from bayesodds.model.layout import Layout
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats, effective_size, normalise
@@ -15,6 +15,7 @@ from bayesodds.numerics.weights import Floats, effective_size, normalise
 _LEAST_DRAWS = 50
 _FLATTENING = 0.2
 _PROBE_REACH = 1.8
+_WALLED_SHARE = 0.02  # of draws with zero density, from which the support has a hard edge
 
 
 class Scored(NamedTuple):
@@ -30,7 +31,9 @@ class Scored(NamedTuple):
         return Scored(*(part[good] for part in self))
 
 
-def _drivers_first(layout: Layout, points: Floats, scores: Floats, weights: Floats) -> np.ndarray:
+def _drivers_first(
+    layout: Layout, count: int, points: Floats, scores: Floats, weights: Floats
+) -> np.ndarray:
     """Rank coordinates: small constrained sites first, then by how non-Gaussian the gradient is."""
     moves, forces = (
         (part - weights @ part) * np.sqrt(weights)[:, None] for part in (points, scores)
@@ -41,27 +44,40 @@ def _drivers_first(layout: Layout, points: Floats, scores: Floats, weights: Floa
     misfit = np.linalg.norm(forces - moves @ slopes, axis=0) * spread
     small = can_drive(layout)
     order = np.lexsort((-misfit, ~(small & layout.by_coordinate("constrained")), ~small))
-    count = driver_count(layout)
     return np.concatenate([order[:count], np.sort(order[count:])])
+
+
+def _gaussian_scores(points: Floats, weights: Floats) -> Floats:
+    """Return the gradient of a Gaussian with these moments. The true one cannot see an edge."""
+    moves = points - weights @ points
+    return -np.linalg.solve((moves.T * weights) @ moves, moves.T).T
 
 
 def _fit(layout: Layout, for_drivers: Scored, for_rest: Scored, worth: float) -> Transport | None:
     """Each of the draws `for_drivers` is `worth` so many independent ones."""
+    walled = np.isneginf(for_rest.log_weights).mean() > _WALLED_SHARE
     (points, scores, log_weights), for_rest = for_drivers.usable(), for_rest.usable()
     if len(points) < _LEAST_DRAWS:
         return None
-    weights, count = normalise(log_weights), driver_count(layout)
+    weights = normalise(log_weights)
+    count = min(layout.dim, MOST_DRIVERS) if walled else driver_count(layout)
     features = features_of(count)
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
-            order = _drivers_first(layout, points, scores, weights)
+            order = _drivers_first(layout, count, points, scores, weights)
             first, others = order[:count], order[count:]
             drivers = fit_drivers(points[:, first], weights, worth * effective_size(log_weights))
             # Gradients show where the rest belongs even at draws that missed it, and so have no
             # weight. Counting those pushes the fit out into the drivers' tails.
-            points, scores, log_weights = for_rest
+            if walled:
+                scores = _gaussian_scores(points, weights)
+            else:
+                points, scores, weights = (
+                    for_rest.points,
+                    for_rest.scores,
+                    normalise(_FLATTENING * for_rest.log_weights),
+                )
             values = features((points[:, first] - drivers.centre) @ drivers.unfactor.T)
-            weights = normalise(_FLATTENING * log_weights)
             rest = fit_rest(
                 points[:, others], scores[:, others], values, features.scale_count, weights
             )
@@ -88,9 +104,9 @@ def fit_to_chains(
     Chains cannot enter a tail where the transport is wrong, so alone they would never mend it.
     """
     draws = Scored(points, scores, np.zeros(len(points)))
-    count = driver_count(target.layout)
-    if previous is None or count == target.dim:
+    if previous is None:
         return _fit(target.layout, draws, draws, worth=0.5)
+    count = len(previous.drivers.centre)
     normals = rng.normal(size=(len(points) // 2, target.dim))
     narrowing = (_PROBE_REACH**2 - 1) * (normals[:, :count] ** 2).sum(axis=1) / 2
     normals[:, :count] *= _PROBE_REACH

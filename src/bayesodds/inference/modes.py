@@ -140,14 +140,18 @@ def _converge(
 
 
 def _same_hill(target: Target, mode: Mode, centre: Floats, log_width: Floats, peak: float) -> bool:
-    # A spike on a slab has no valley between them, but one is both higher and narrower.
     narrower = -(log_width + np.log(np.linalg.norm(mode.unfactor, axis=0)))
-    if abs(peak - mode.peak) > 1.0 and (np.sign(peak - mode.peak) * narrower).max() > 1.5:
-        return False
-    if mode.distance(centre) < 2.0:
+    contrast = abs(peak - mode.peak) > 1.0 and (np.sign(peak - mode.peak) * narrower).max() > 1.5
+    if mode.distance(centre) < 2.0 and not contrast:
         return True
     heights = target.log_joints(np.linspace(mode.centre, centre, 16))
-    return bool(heights.min() > min(heights[0], heights[-1]) - 1.0)
+    # A spike on a slab has no valley before it. But it is higher and narrower, and the way up
+    # sags below a straight line, as it never does on one smooth hill.
+    if contrast and (np.linspace(heights[0], heights[-1], 16) - heights).max() > 0.5 * abs(
+        peak - mode.peak
+    ):
+        return False
+    return bool(heights.min() > min(heights[0], heights[-1]) - 1.0 or mode.distance(centre) < 2.0)
 
 
 def _record(

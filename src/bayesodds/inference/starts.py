@@ -26,7 +26,9 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
     box = radii * rng.uniform(-1, 1, (count // 2, target.dim))
-    points = np.concatenate([prior, box])
+    # Where the data bound the parameters, only points far to one side may be possible.
+    aside = np.outer([-24, -12, -6, -3, 3, 6, 12, 24], rng.uniform(0.8, 1.2, target.dim))
+    points = np.concatenate([prior, box, aside])
     heights = target.log_joints(points)
     usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
     raise_findings(findings, target.layout.sites, possible=bool(usable.any()))

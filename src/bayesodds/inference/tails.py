@@ -11,6 +11,7 @@ from bayesodds.numerics.weights import Floats
 
 _ALL_JOINT_UP_TO = 12
 _CURVE = 0.4
+_CLEARLY_DISTORTED = 0.2
 
 
 class Tails(NamedTuple):
@@ -24,17 +25,20 @@ class Tails(NamedTuple):
     onsets: Any
 
     @classmethod
-    def suited_to(cls, drivers: int, distortions: Floats) -> "Tails":
-        """Thicken the drivers, and the others as far as their `distortions` from normal suggest.
+    def suited_to(cls, drivers: int, distortions: Floats, funnelling: float) -> "Tails":
+        """Thicken the tails as far as the fit's departures from a Gaussian suggest.
 
-        Each stretched draw is partly wasted, so the others share a fixed allowance.
+        `distortions` has one for each coordinate, and `funnelling` is how much the scales follow
+        the drivers. Each stretched draw is partly wasted, so the rest share a fixed allowance.
         """
-        dim = drivers + len(distortions)
-        shares = np.clip(0.3 * distortions - 0.003, 0.02 / dim, 0.1)
+        dim, worst = len(distortions), max(distortions.max(), funnelling)
+        # No departure at all means an unfitted start, about which nothing is known.
+        caution = np.clip(worst / _CLEARLY_DISTORTED, 0.25, 1.0) ** 2 if worst else 1.0
+        shares = np.clip(0.3 * distortions[drivers:] - 0.003, 0.02 / dim, 0.1)
         shares /= max(1.0, shares.sum() / 0.4)
+        shares = caution * np.concatenate([np.full(drivers, 0.07), shares])
         joint = np.arange(dim) < (dim if dim <= _ALL_JOINT_UP_TO else drivers)
-        onsets = np.concatenate([np.full(drivers, 1.8), -ndtri(shares / 2)])
-        return cls(joint, np.sqrt(chdtri(joint.sum(), 0.15)), onsets)
+        return cls(joint, np.sqrt(chdtri(joint.sum(), 0.15 * caution)), -ndtri(shares / 2))
 
     def _radius_of(self, z: Array) -> Array:
         return jnp.sqrt(jnp.where(self.joint, z * z, 0.0).sum() + 1e-300)

@@ -21,6 +21,7 @@ from bayesodds.numerics.batches import batch_size, in_batches
 from bayesodds.numerics.weights import Floats
 
 SHAPE_WIDTH = 2.0
+MOST_DRIVERS = 6
 
 
 def can_drive(layout: Layout) -> np.ndarray:
@@ -33,7 +34,7 @@ def can_drive(layout: Layout) -> np.ndarray:
 
 
 def driver_count(layout: Layout) -> int:
-    return int(np.clip(can_drive(layout).sum(), 1, 4 if layout.dim < 16 else 6))
+    return int(np.clip(can_drive(layout).sum(), 1, 4 if layout.dim < 16 else MOST_DRIVERS))
 
 
 class Shape(NamedTuple):
@@ -94,8 +95,14 @@ class Transport(NamedTuple):
 
     def with_heavy_tails(self) -> "Transport":
         """Return the transport to use as a proposal."""
-        distortions = np.hypot(*self.rest.shape)
-        return self._replace(tails=Tails.suited_to(len(self.drivers.centre), distortions))
+        scaling = np.linalg.norm(self.drivers.log_scale[1:], axis=0)
+        distortions = np.concatenate(
+            [np.hypot(*self.drivers.shape) + scaling, np.hypot(*self.rest.shape)]
+        )
+        funnelling = np.linalg.norm(self.rest.log_scale[1:], axis=0).max(initial=0.0)
+        return self._replace(
+            tails=Tails.suited_to(len(self.drivers.centre), distortions, funnelling)
+        )
 
     def _conditional(self, part: Drivers | Rest, v: Array) -> tuple[Array, Array]:
         features = features_of(len(v))
