@@ -9,7 +9,7 @@ from problems import centred, eight_schools
 from bayesodds.inference.features import features_of
 from bayesodds.inference.transport import assemble, gaussian
 from bayesodds.model.binding import bind
-from bayesodds.model.target import build_target
+from bayesodds.model.build import build_target
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Reservoir
 

@@ -13,7 +13,8 @@ from bayesodds.inference.modes import Modes, find_modes
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.target import Target, build_target, unconstrain
+from bayesodds.model.build import build_target, unconstrain
+from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
 DRAWS = 4000  # returned by the methods that run no chains

@@ -50,7 +50,7 @@ def _drivers_first(
 def _gaussian_scores(points: Floats, weights: Floats) -> Floats:
     """Return the gradient of a Gaussian with these moments. The true one cannot see an edge."""
     moves = points - weights @ points
-    return -np.linalg.solve((moves.T * weights) @ moves, moves.T).T
+    return -np.asarray(np.linalg.solve((moves.T * weights) @ moves, moves.T).T, float)
 
 
 def _fit(layout: Layout, for_drivers: Scored, for_rest: Scored, worth: float) -> Transport | None:
@@ -67,16 +67,13 @@ def _fit(layout: Layout, for_drivers: Scored, for_rest: Scored, worth: float) ->
             order = _drivers_first(layout, count, points, scores, weights)
             first, others = order[:count], order[count:]
             drivers = fit_drivers(points[:, first], weights, worth * effective_size(log_weights))
-            # Gradients show where the rest belongs even at draws that missed it, and so have no
-            # weight. Counting those pushes the fit out into the drivers' tails.
             if walled:
                 scores = _gaussian_scores(points, weights)
             else:
-                points, scores, weights = (
-                    for_rest.points,
-                    for_rest.scores,
-                    normalise(_FLATTENING * for_rest.log_weights),
-                )
+                # Gradients show where the rest belongs even at draws that missed it, and so have
+                # no weight. Counting those pushes the fit out into the drivers' tails.
+                points, scores, log_weights = for_rest
+                weights = normalise(_FLATTENING * log_weights)
             values = features((points[:, first] - drivers.centre) @ drivers.unfactor.T)
             rest = fit_rest(
                 points[:, others], scores[:, others], values, features.scale_count, weights

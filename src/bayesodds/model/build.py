@@ -1,0 +1,130 @@
+"""Trace a bound model into a target."""
+
+import gc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from numpyro.distributions.distribution import validation_enabled
+
+from bayesodds.errors import InputError, ModelError
+from bayesodds.model.arguments import Call, trace_with_arguments
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.centring import Centring
+from bayesodds.model.checks import Findings
+from bayesodds.model.density import audit_enumeration, evaluate
+from bayesodds.model.layout import run_forwards
+from bayesodds.model.program import Program
+from bayesodds.model.special_functions import accurate_special_functions
+from bayesodds.model.target import Target
+from bayesodds.numerics.batches import batch_size, in_batches
+from bayesodds.numerics.weights import Floats
+
+MAX_ARRAY_SIZE = 200_000_000
+_truly_narrow: set[str] = set()
+
+
+@jax.jit
+def _unconstrain(program: Program, arguments: list[Any], values: dict[str, Array]) -> Array:
+    return jax.vmap(partial(program, arguments))(values)
+
+
+def _trace_target(call: Call) -> Target:
+    layouts = []
+
+    def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Findings]:
+        layout, point, findings = run_forwards(call, arguments, jax.random.key(seed), {})
+        layouts.append(layout)
+        return point, findings
+
+    forwards_program = Program.trace(forwards, call.values, np.int64(0))
+    (layout,) = layouts
+    centring = Centring.as_written(layout.dim)
+    density = Program.trace(
+        partial(evaluate, call, layout), call.values, centring, np.zeros(layout.dim)
+    )
+    cost, largest, factorisation = density.measure()
+    if largest > MAX_ARRAY_SIZE:
+        raise InputError(
+            f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
+            f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
+        )
+    audit = None
+    if layout.discrete:
+        audit = Program.trace(
+            partial(audit_enumeration, call, layout), call.values, np.zeros(layout.dim), np.int64(0)
+        )
+    arguments, centring = jax.device_put((call.values, centring))
+    return Target(
+        arguments,
+        centring,
+        density,
+        forwards_program,
+        audit,
+        layout,
+        cost + 50.0 * layout.dim + 50.0,
+        batch_size(largest, factorisation),
+    )
+
+
+def _sites_of(call: Call) -> tuple[str, ...]:
+    names: list[str] = []
+
+    def run(arguments: list[Any]) -> None:
+        names.extend(run_forwards(call, arguments, jax.random.key(0), {})[0].sites)
+
+    jax.eval_shape(run, call.values)
+    return tuple(names)
+
+
+def _without_stale_constants(trace: Callable[[], Target]) -> Target:
+    """Trace again if JAX handed the model 32-bit copies of NumPy arrays that it closes over.
+
+    JAX remembers such a copy by the array's identity, for as long as code traced with it lives.
+    """
+    try:
+        target = trace()
+        if not target.density.narrow or target.density.code.fingerprint in _truly_narrow:
+            return target
+    except ModelError as error:
+        if "int32" not in str(error) and "float32" not in str(error):
+            raise
+    jax.clear_caches()
+    gc.collect()
+    target = trace()
+    if target.density.narrow:
+        _truly_narrow.add(target.density.code.fingerprint)
+    return target
+
+
+def build_target(bound: BoundModel) -> Target:
+    """Trace the model. Nothing is compiled or evaluated yet."""
+    # Validation makes the density of data outside the support zero, whatever NumPyro's default.
+    with validation_enabled(True), accurate_special_functions():
+        target = _without_stale_constants(
+            partial(trace_with_arguments, bound, _trace_target, _sites_of)
+        )
+    layout = target.layout
+    has_arrays = any(np.ndim(leaf) for leaf in jax.tree.leaves(bound.data))
+    if has_arrays and len(layout.sites) == len(layout.latents) + len(layout.discrete):
+        raise ModelError(
+            "The model was given data but observes nothing. Give the outcome's numpyro.sample an "
+            "obs= argument, and check that it is not None."
+        )
+    return target
+
+
+def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floats:
+    """Map draws of all the continuous latents, by site name, to flat points."""
+
+    def trace(call: Call) -> Callable[[dict[str, Floats]], Array]:
+        def flatten(arguments: list[Any], values: dict[str, Array]) -> Array:
+            return run_forwards(call, arguments, jax.random.key(0), values)[1]
+
+        program = Program.trace(flatten, call.values, {name: v[0] for name, v in draws.items()})
+        return partial(_unconstrain, program, jax.device_put(call.values))
+
+    return in_batches(trace_with_arguments(bound, trace, _sites_of), draws, batch)
