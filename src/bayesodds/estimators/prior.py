@@ -5,8 +5,9 @@ import numpy as np
 from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import DRAWS, Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.inference.diagnostics import check_weights
-from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
+from bayesodds.inference.diagnostics import check_weights, independent_error
+from bayesodds.inference.modes import nearest_modes
+from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 _BLOCK = 2**13
 _MOST_DRAWS = 2**24
@@ -27,8 +28,7 @@ def estimate(problem: Problem) -> Evidence:
             blocks.append(target.log_parts(points)[1])
             reservoir.add(points, blocks[-1])
         log_weights = np.concatenate(blocks)
-        count, size = len(log_weights), effective_size(log_weights)
-        error = np.sqrt(max(1 / size - 1 / count, 0.0)) if size else np.inf
+        count, error = len(log_weights), independent_error(log_weights)
         problem.report(f"prior: {count:,} draws, standard error {error:.2g}")
         if error <= problem.goal or count * max((error / problem.goal) ** 2 / 2, 2) > most:
             break
@@ -37,7 +37,7 @@ def estimate(problem: Problem) -> Evidence:
     # With few effective draws, a mode that is narrow but heavy may never have been drawn.
     found = problem.modes.found
     if len(found) > 1:
-        nearest = np.argmin([mode.distance(reservoir.points) for mode in found], axis=0)
+        nearest = nearest_modes(found, reservoir.points)
         if any(
             k not in nearest and m.log_mass > found[0].log_mass - 4 for k, m in enumerate(found)
         ):

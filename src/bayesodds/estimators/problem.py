@@ -21,7 +21,7 @@ DRAWS = 4000  # returned by the methods that run no chains
 # Work is counted, not timed, so that a seed gives one result on any machine.
 _BUDGET_NANOSECONDS = 6e11
 _MOST_EVALUATIONS = 2**26
-# NumPyro's densities are only this accurate: older JAX has a log beta function wrong by 1e-7.
+# An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
 
 

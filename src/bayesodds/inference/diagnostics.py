@@ -45,6 +45,12 @@ def check_weights(log_weights: Floats) -> tuple[dict[str, float], list[str]]:
     return {"ess": size, "pareto_k": k, "largest_weight": largest}, failures
 
 
+def independent_error(log_terms: Floats) -> float:
+    """Return the relative error of a mean of independent terms."""
+    size = effective_size(log_terms)
+    return float(np.sqrt(max(1 / size - 1 / log_terms.size, 0.0))) if size else float("inf")
+
+
 def replicate_error(log_terms: Floats) -> float:
     """Return the relative error of a mean from independent rows of terms.
 

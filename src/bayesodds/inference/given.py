@@ -8,7 +8,7 @@ import numpy as np
 from bayesodds.errors import InputError
 from bayesodds.inference.diagnostics import worst_r_hat
 from bayesodds.inference.fit import fit_to_chains
-from bayesodds.inference.modes import Mode
+from bayesodds.inference.modes import Mode, nearest_modes
 from bayesodds.model.layout import Layout
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
@@ -101,7 +101,7 @@ class GivenDraws:
             failures.append(f"the chains in posterior have not converged (R-hat {r_hat:.2f})")
         heavy = [mode for mode in self._modes if mode.log_mass > self._modes[0].log_mass - 5]
         if len(heavy) > 1:
-            nearest = np.argmin([mode.distance(self._points) for mode in heavy], axis=0)
+            nearest = nearest_modes(heavy, self._points)
             if any(len(np.unique(chain)) < len(heavy) for chain in nearest):
                 failures.append(
                     f"the chains in posterior do not move between its {len(heavy)} modes"

@@ -14,7 +14,7 @@ from jax import Array
 
 from bayesodds.errors import ModelError
 from bayesodds.inference.optimise import minimise
-from bayesodds.inference.starts import Starts
+from bayesodds.inference.starts import Starts, is_cheap_to_search
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
@@ -45,6 +45,11 @@ class Modes:
 
     found: list[Mode]
     failures: tuple[str, ...]
+
+
+def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
+    """Return the index of the mode nearest to each point."""
+    return np.argmin([mode.distance(points) for mode in modes], axis=0)
 
 
 def _corners(dim: int) -> Floats:
@@ -186,7 +191,7 @@ def _climb_spikes(target: Target, modes: list[Mode], starts: Starts, together: i
 
 def find_modes(target: Target, starts: Starts) -> Modes:
     """Search until every mode that matters has been reached several times."""
-    cheap = target.cost < 1e5 and target.dim <= 30
+    cheap = is_cheap_to_search(target)
     together = 32 if cheap else 8 if target.cost < 1e6 else 4
     modes: list[Mode] = []
     scales = np.tile(starts.scale, (together, 1))

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from bayesodds.inference.diagnostics import chain_error, chain_size, replicate_error
+from bayesodds.inference.diagnostics import (
+    chain_error,
+    chain_size,
+    independent_error,
+    replicate_error,
+)
 from bayesodds.inference.mixture import log_ratio
 from bayesodds.inference.sobol import REPLICATES
 from bayesodds.inference.transport import Transport
 from bayesodds.model.target import Target
-from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
+from bayesodds.numerics.weights import Floats, log_mean_exp, normalise
 
 # In standard errors. Past the first the draws are not used; past the second they are foreign.
 _DOUBTFUL, _FOREIGN = 4.5, 10.0
@@ -124,13 +129,12 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
     statistics += [
         (of_posterior[..., k], of_proposal[..., k]) for k in range(1, of_posterior.shape[-1])
     ]
-    unstratified = np.sqrt(max(1 / effective_size(from_proposal) - 1 / proposal.size, 0.0))
     mismatch = max(_mismatch(*pair, final) for pair in statistics)
     return Bridge(
         origin + log_z,
         chain_error(from_posterior),
         replicate_error(from_proposal),
-        unstratified,
+        independent_error(from_proposal),
         mismatch,
     )
 

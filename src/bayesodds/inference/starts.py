@@ -19,9 +19,13 @@ class Starts:
     scale: Floats
 
 
+def is_cheap_to_search(target: Target) -> bool:
+    return target.cost < 1e5 and target.dim <= 30
+
+
 def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     """Scatter points, and refuse a model whose data or parameters prove invalid on the way."""
-    count = 512 if target.cost < 1e5 and target.dim <= 30 else 64
+    count = 512 if is_cheap_to_search(target) else 64
     prior, findings = target.prior_draws(count, rng)
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))

@@ -96,7 +96,7 @@ def check_plates(samples: list[Site]) -> None:
             )
 
 
-def _anywhere(flags: Any, event_dim: int, masks: list[Any]) -> Array:
+def any_unmasked(flags: Any, event_dim: int, masks: list[Any]) -> Array:
     """Whether any unmasked batch entry is flagged."""
     flags = jnp.any(jnp.asarray(flags), axis=tuple(range(-event_dim, 0)))
     return reduce(jnp.logical_and, masks, flags).any()
@@ -111,14 +111,14 @@ def _parameter_findings(name: str, fn: Any, masks: list[Any]) -> Iterator[tuple[
             continue
         kind = type(constraint).__name__.strip("_")
         detail = f"{parameter} of {type(fn).__name__} breaks its {kind} constraint"
-        yield ("invalid", name, detail), _anywhere(jnp.logical_not(constraint(value)), 0, masks)
+        yield ("invalid", name, detail), any_unmasked(jnp.logical_not(constraint(value)), 0, masks)
         # Vague priors underflow onto a bound harmlessly. Only crossing one is a fault.
         low, high = (
             getattr(constraint, "lower_bound", -np.inf),
             getattr(constraint, "upper_bound", np.inf),
         )
         if constraint.event_dim == 0:
-            yield ("crossed", name, detail), _anywhere((value < low) | (value > high), 0, masks)
+            yield ("crossed", name, detail), any_unmasked((value < low) | (value > high), 0, masks)
 
 
 def inspect_site(site: Site) -> Findings:
@@ -126,12 +126,12 @@ def inspect_site(site: Site) -> Findings:
     name, value = site["name"], site["value"]
     base, masks = unwrap(site["fn"])
     if isinstance(base, dist.Unit):
-        return {("nan-factor", name, ""): _anywhere(jnp.isnan(base.log_factor), 0, masks)}
+        return {("nan-factor", name, ""): any_unmasked(jnp.isnan(base.log_factor), 0, masks)}
     findings = dict(_parameter_findings(name, base, masks))
     if site["is_observed"]:
-        findings["nan", name, ""] = _anywhere(jnp.isnan(value), base.event_dim, masks)
+        findings["nan", name, ""] = any_unmasked(jnp.isnan(value), base.event_dim, masks)
         outside = jnp.logical_not(base.support(value))
-        findings["support", name, type(base).__name__] = _anywhere(outside, 0, masks)
+        findings["support", name, type(base).__name__] = any_unmasked(outside, 0, masks)
     elif masks and not base.support.is_discrete and not name.endswith("_unobserved"):
         findings["masked", name, ""] = jnp.logical_not(
             reduce(jnp.logical_and, masks, jnp.asarray(True))

@@ -13,7 +13,7 @@ from numpyro.infer.util import compute_log_probs
 
 from bayesodds.model.arguments import Call
 from bayesodds.model.centring import Centring, PriorShape, place_centred
-from bayesodds.model.checks import Site
+from bayesodds.model.checks import Site, any_unmasked
 from bayesodds.model.distributions import unmask, unwrap, widen
 from bayesodds.model.enumeration import both_ways, count_from_zero, sum_out
 from bayesodds.model.layout import Layout
@@ -78,12 +78,8 @@ def _impossible(site: Site) -> Array:
     if not isinstance(base, dist.BernoulliProbs | dist.BinomialProbs):
         return jnp.asarray(False)
     value, trials = site["value"], getattr(base, "total_count", 1)
-    ruled_out = jnp.asarray(
-        ((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials))
-    )
-    for mask in masks:
-        ruled_out = ruled_out & mask
-    return ruled_out.any()
+    ruled_out = ((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials))
+    return any_unmasked(ruled_out, 0, masks)
 
 
 def audit_enumeration(
