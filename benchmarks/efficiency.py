@@ -9,41 +9,46 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from problems import Problem, centred, eight_schools, noncentred, pima, simulated_groups
 
 import bayesodds as bo
 
-Runs = list[tuple[float, float]]  # log Z and CPU seconds
+Runs = list[tuple[float, float]]  # estimates and CPU seconds
+
+
+def run_r(script: str, *arguments: object) -> Any:
+    """Run an R script from this folder, and return the JSON that it prints."""
+    command = ["Rscript", Path(__file__).with_name(script), *map(str, arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def run_peer(problem: Problem, repeats: int) -> dict[str, Runs]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.json"
         path.write_text(json.dumps({k: np.asarray(v).tolist() for k, v in problem.data.items()}))
-        command = [
-            "Rscript",
-            Path(__file__).with_name("peer.R"),
-            problem.model.__name__,
-            path,
-            str(repeats),
-        ]
-        rows = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        rows = run_r("peer.R", problem.model.__name__, path, repeats)
     return {
         f"JAGS + {method}": [(row["log_z"], row["cpu"]) for row in rows if row["method"] == method]
         for method in ("normal", "warp3")
     }
 
 
-def run_ours(problem: Problem, method: str, repeats: int) -> tuple[Runs, float]:
+def log_z(problem: Problem, method: str, seed: int) -> float:
+    return bo.evidence(problem.model, problem.data, method=method, seed=seed).log_z
+
+
+def run_ours(estimate: Callable[[int], float], repeats: int) -> tuple[Runs, float]:
     """Return warm runs, and the wall seconds that the first call took over theirs."""
     runs, walls = [], []
     for seed in range(repeats + 1):
         wall, cpu = time.perf_counter(), time.process_time()
-        result = bo.evidence(problem.model, problem.data, method=method, seed=seed)
-        runs.append((result.log_z, time.process_time() - cpu))
+        runs.append((estimate(seed), time.process_time() - cpu))
         walls.append(time.perf_counter() - wall)
     return runs[1:], walls[0] - float(np.median(walls[1:]))
 
@@ -73,7 +78,7 @@ def main(repeats: int) -> None:
         for key, (error, seconds, efficiency) in peers.items():
             print(f"| {name} | {key} | {error:.1e} | {seconds:.2f} | | {efficiency / best:.2f} |")
         for method in ("auto", "bridge"):
-            runs, compiling = run_ours(problem, method, repeats)
+            runs, compiling = run_ours(partial(log_z, problem, method), repeats)
             error, seconds, efficiency = summarise(runs, problem.log_z)
             print(
                 f"| {name} | `{method}` | {error:.1e} | {seconds:.2f} "

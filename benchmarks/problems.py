@@ -48,6 +48,31 @@ def pima() -> Problem:
     return Problem(logistic, {"x": x, "y": y}, log_z + np.log(np.diag(factor)).sum())
 
 
+def regression(x: Array, y: Array, columns: tuple[int, ...]) -> None:
+    """Regress y on an intercept and some columns of x, with conjugate priors."""
+    noise = sample("precision", dist.Gamma(2.0, 2.0)) ** -0.5
+    mean = sample("intercept", dist.Normal(0.0, 2 * noise))
+    if columns:
+        with plate("predictors", len(columns)):
+            slopes = sample("slopes", dist.Normal(0.0, 2 * noise))
+        mean += x[:, np.array(columns)] @ slopes
+    with plate("rows", len(x)):
+        sample("y", dist.Normal(mean, noise), obs=y)
+
+
+def regression_log_z(x: Any, y: Any, columns: tuple[int, ...]) -> float:
+    """With the parameters integrated out, y is multivariate t."""
+    design = np.column_stack([np.ones(len(x)), x[:, list(columns)]])
+    return stats.multivariate_t(shape=np.eye(len(x)) + 4 * design @ design.T, df=4).logpdf(y)
+
+
+def regression_data(rows: int, seed: int = 0) -> dict[str, Any]:
+    """Three predictors: one strong, one weak and one useless."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 3))
+    return {"x": x, "y": 1 + x @ [0.8, 0.3, 0.0] + rng.normal(size=rows)}
+
+
 def centred(group: Array, y: Array, noise: Array, groups: int, scale: float = 5.0) -> None:
     mu = sample("mu", dist.Normal(0.0, 5.0))
     tau = sample("tau", dist.HalfCauchy(scale))

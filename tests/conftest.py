@@ -18,3 +18,8 @@ def compiled():
     """The programs that XLA has compiled since the list was last cleared."""
     _compiled.clear()
     return _compiled
+
+
+@pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

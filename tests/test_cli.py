@@ -1,6 +1,5 @@
 """`bayesodds run`, from config to run folder."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -8,33 +7,14 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from helpers import TAILS
+from helpers import CONFIGS, TAILS, run, stored
 from typer.testing import CliRunner
 
 from bayesodds.edges import record
 from bayesodds.edges.cli import app
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 FACTORIES = (CONFIGS / "two_factories.toml").read_text()
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(text, *options):
-    Path("c.toml").write_text(text, encoding="utf-8")
-    return CliRunner().invoke(app, ["run", "c.toml", *options], catch_exceptions=False)
-
-
-def stored(folder):
-    def refuse(constant):
-        raise ValueError(f"{constant} is not JSON")
-
-    return json.loads(
-        Path(folder, "result.json").read_text(encoding="utf-8"), parse_constant=refuse
-    )
 
 
 @pytest.mark.quick

@@ -14,38 +14,53 @@ from bayesodds.errors import (
 if TYPE_CHECKING:
     from bayesodds import families
     from bayesodds.comparison.api import compare
-    from bayesodds.comparison.result import BayesFactor, Comparison
+    from bayesodds.comparison.factor import BayesFactor
+    from bayesodds.comparison.prediction import PredictiveDensity
+    from bayesodds.comparison.product_space.index_chain import IndexChain
+    from bayesodds.comparison.result import Comparison
+    from bayesodds.comparison.summary import Averaged, Summary
+    from bayesodds.edges import plots
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.result import Evidence
 
 __version__ = "0.1.0"
 __all__ = [
+    "Averaged",
     "BayesFactor",
     "BayesOddsError",
     "Comparison",
     "Evidence",
+    "IndexChain",
     "InputError",
     "ModelError",
     "NotApplicableError",
+    "PredictiveDensity",
+    "Summary",
     "UnreliableError",
     "compare",
     "evidence",
     "families",
+    "plots",
 ]
 
 # Loaded on first use, so that the command line can answer --help without importing JAX.
 _HOMES = {
-    "BayesFactor": "comparison.result",
+    "Averaged": "comparison.summary",
+    "BayesFactor": "comparison.factor",
     "Comparison": "comparison.result",
     "Evidence": "estimators.result",
+    "IndexChain": "comparison.product_space.index_chain",
+    "PredictiveDensity": "comparison.prediction",
+    "Summary": "comparison.summary",
     "compare": "comparison.api",
     "evidence": "estimators.api",
 }
+_MODULES = {"families": "families", "plots": "edges.plots"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "families":
-        return import_module("bayesodds.families")
+    if name in _MODULES:
+        return import_module(f"bayesodds.{_MODULES[name]}")
     if name in _HOMES:
         return getattr(import_module(f"bayesodds.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'bayesodds' has no attribute {name!r}")

@@ -12,10 +12,10 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jax.scipy.special import xlog1py, xlogy
 from scipy import special
 
 from bayesodds.errors import InputError, suggest
+from bayesodds.model.bernoulli_sequence import BernoulliSequence
 from bayesodds.model.family import Family
 from bayesodds.model.truncated_beta import TruncatedBeta
 from bayesodds.numerics.beta import BetaKernel, log_beta_bernoulli
@@ -35,13 +35,12 @@ def _number(name: str, value: Any, low: float, high: float) -> float:
 
 
 def _observe(theta: Any, successes: Any, trials: Any) -> None:
-    numpyro.factor(
-        "outcomes", xlogy(successes * 1.0, theta) + xlog1py(1.0 * trials - successes, -theta)
-    )
+    numpyro.sample("outcomes", BernoulliSequence(theta, trials), obs=successes)
 
 
 class _BernoulliFamily(Family):
     data_names = ("successes", "trials")
+    outcome_name = "successes"
 
     def __call__(self, successes: Any, trials: Any, **hyperparameters: Any) -> None:
         self.program(successes, trials, **self.replace(**hyperparameters).hyperparameters)
@@ -159,7 +158,7 @@ class PointBernoulli(_BernoulliFamily):
 
     @staticmethod
     def program(successes: Any, trials: Any, theta: Any) -> None:
-        _observe(theta, successes, trials)
+        _observe(numpyro.deterministic("theta", theta), successes, trials)
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -178,4 +177,4 @@ class PointBernoulli(_BernoulliFamily):
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        return {}
+        return {"theta": np.full(count, self.theta)}

@@ -1,79 +1,62 @@
 """`compare`: the evidence of several models on the same data."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
-from numbers import Real
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabilities
+from bayesodds.comparison.contest import Contest
+from bayesodds.comparison.own_index import Split, split
 from bayesodds.comparison.result import Comparison
-from bayesodds.errors import BayesOddsError, InputError, ModelError, suggest
-from bayesodds.estimators.api import Request, estimate
-from bayesodds.model.binding import BoundModel, Model, bind, check_mapping, data_names
+from bayesodds.errors import InputError, ModelError
+from bayesodds.estimators.api import Request
+from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.numerics.scope import computing
+from bayesodds.options import INDEX_METHOD_NAMES, METHOD_NAMES
 
 
-def _check_keys(argument: str, given: Any, models: Mapping[Any, Model]) -> None:
-    if not isinstance(given, Mapping):
-        raise InputError(
-            f"{argument} must be a dict keyed by model name, not {type(given).__name__}."
+def _without_index_prior(comparison: Comparison, parts: Split) -> Comparison:
+    """Turn estimates of p(data, index) into ones of p(data | index)."""
+    own = np.diag(list(parts.prior_errors.values()))
+    evidence: dict[Hashable, Any] = {
+        value: replace(
+            comparison.evidence[value],
+            log_z=comparison.evidence[value].log_z - math.log(chance),
+            se=math.hypot(comparison.evidence[value].se, parts.prior_errors[value]),
         )
-    for name in given.keys() - models.keys():
-        raise InputError(f"{argument} names no model {name!r}. {suggest(name, map(str, models))}")
+        for value, chance in parts.prior.items()
+    }
+    errors = None if comparison.errors is None else np.hstack([comparison.errors, own])
+    return replace(comparison, evidence=evidence, errors=errors)
 
 
-def _prior_probabilities(
-    prior: Mapping[Any, float] | None, models: Mapping[Any, Model]
-) -> dict[Hashable, float]:
-    prior = dict.fromkeys(models, 1.0) if prior is None else prior
-    _check_keys("prior", prior, models)
-    for name in models:
-        if name not in prior:
-            raise InputError(f"Model {name!r} has no prior probability. Give all or none.")
-        if not isinstance(prior[name], Real) or not 0 <= prior[name] < math.inf:
+def _check_form(models: Any, index: Any, prior: Any, posterior: Any) -> None:
+    if index is None:
+        if not isinstance(models, Mapping) or not models:
             raise InputError(
-                f"The prior probability of {name!r} must be a number from 0 up, "
-                f"not {prior[name]!r}."
+                'models must be a dict of models by name, as in {"null": m0, "full": m1}, '
+                'or one model with index="the name of its discrete site".'
             )
-    total = sum(prior.values())
-    if total == 0:
-        raise InputError("The prior model probabilities are all 0.")
-    return {name: float(prior[name] / total) for name in models}
-
-
-@contextmanager
-def _blaming(name: Hashable) -> Iterator[None]:
-    try:
-        yield
-    except BayesOddsError as error:
-        error.args = (f"Model {name!r}: {error}",)
-        raise
-
-
-def _bind_all(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, BoundModel]:
-    """Give each model the data it takes. Data that no model takes are a mistake."""
-    taken = {}
-    for name, model in models.items():
-        with _blaming(name):
-            names = data_names(model)
-        taken[name] = tuple(data) if names is None else names
-    known = dict.fromkeys(key for names in taken.values() for key in names)
-    for key in data.keys() - known.keys():
-        raise InputError(f"No model takes data named {key!r}. {suggest(key, known)}")
-    bound = {}
-    for name, model in models.items():
-        with _blaming(name):
-            bound[name] = bind(model, {key: data[key] for key in taken[name] if key in data})
-    return bound
+    elif isinstance(models, Mapping):
+        raise InputError("With index, pass the one model that has that site, not a dict.")
+    elif prior is not None:
+        raise InputError(f"With index, the model itself sets the prior over {index!r}. Omit prior.")
+    elif posterior is not None:
+        raise InputError("With index, bayesodds fits the model for each value. Omit posterior.")
 
 
 def compare(
-    models: Mapping[Any, Model],
+    models: Mapping[Any, Model] | Model,
     data: Mapping[str, Any] | None = None,
     *,
     prior: Mapping[Any, float] | None = None,
+    index: str | None = None,
     method: str = "auto",
+    pseudo_prior: str | Mapping[Any, Any] = "auto",
+    prior_only: bool = False,
     seed: int = 0,
     target_se: float = 0.01,
     posterior: Mapping[Any, Any] | None = None,
@@ -84,9 +67,15 @@ def compare(
     """Compare models that observe the same data.
 
     Args:
-        models: NumPyro functions or families, by name.
+        models: NumPyro functions or families, by name. With `index`, one function.
         data: Keyword arguments. Each model gets those that it takes.
         prior: Prior model probabilities or odds, by name. They are equal by default.
+        index: The model's own discrete site, whose values name the rivals.
+        method: A method of `evidence`, or one that treats the model index as a parameter:
+            "enumerate" sums it out and "gibbs" samples it.
+        pseudo_prior: For those two, "auto", "prior", or a dict by name. Its values may also be
+            distributions by site name, or a model whose prior is to be used.
+        prior_only: Leave the likelihood out, and draw from the prior.
         posterior: Existing fits, by name, for any of the models.
 
     The other arguments are those of `evidence`, and apply to each model.
@@ -98,28 +87,34 @@ def compare(
         >>> bo.compare(models, {"successes": 6, "trials": 9}).bayes_factor("tails", "heads")
         BF(tails : heads) = 0.2135, log -1.543994: substantial evidence for heads
     """
-    request = Request(method, seed, target_se, on_failure)
-    if not isinstance(models, Mapping) or not models:
-        raise InputError('models must be a dict of models by name, as in {"null": m0, "full": m1}.')
-    probabilities = _prior_probabilities(prior, models)
-    fits = {} if posterior is None else posterior
-    _check_keys("posterior", fits, models)
+    request = Request(method, seed, target_se, on_failure, METHOD_NAMES + INDEX_METHOD_NAMES)
+    _check_form(models, index, prior, posterior)
+    joint = method in INDEX_METHOD_NAMES
+    if not joint and pseudo_prior != "auto":
+        raise InputError("Only the methods 'enumerate' and 'gibbs' use a pseudo_prior.")
+    if not isinstance(prior_only, bool):
+        raise InputError(f"prior_only must be True or False, not {prior_only!r}.")
 
-    def report(name: Hashable, text: str) -> None:
-        if progress is not None:
-            progress(f"{name}: {text}")
-
-    results = {}
     with computing(device):
-        for stream, (name, model) in enumerate(_bind_all(models, check_mapping(data)).items()):
-            with _blaming(name):
-                results[name] = estimate(
-                    model, request, fits.get(name), partial(report, name), stream
-                )
-    if all(
-        result.log_z == -math.inf or not probabilities[name] for name, result in results.items()
-    ):
+        parts = None
+        if isinstance(models, Mapping):
+            chances = prior_probabilities(prior, models)
+            bound = bind_all(models, check_mapping(data))
+        else:
+            parts = split(bind(models, data), index, target_se, request.rng(2**32))
+            bound = dict[Hashable, BoundModel](parts.models.items())
+            chances = prior_probabilities(parts.prior, bound)
+        fits = {} if posterior is None else posterior
+        check_keys("posterior", fits, bound)
+        contest = Contest(bound, chances, fits, request, progress or (lambda _: None))
+        if prior_only:
+            result = contest.on_the_prior()
+        else:
+            result = contest.in_product_space(pseudo_prior) if joint else contest.one_by_one()
+            if parts is not None and any(model.edits.weighed for model in bound.values()):
+                result = _without_index_prior(result, parts)
+    if all(found.log_z == -math.inf or not chances[n] for n, found in result.evidence.items()):
         raise ModelError(
             "The data are impossible under every model that has any prior probability."
         )
-    return Comparison(results, probabilities)
+    return replace(result, models=bound, device=device)

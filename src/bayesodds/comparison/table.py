@@ -41,3 +41,16 @@ class Table:
             f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line("th", self.header)}'
             f"</thead><tbody>{body}</tbody></table>{notes}</div>"
         )
+
+
+class Tabulated:
+    """Prints as its table."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()

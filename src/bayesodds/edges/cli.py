@@ -7,7 +7,7 @@ import typer
 
 from bayesodds import __version__
 from bayesodds.comparison.table import printable
-from bayesodds.errors import BayesOddsError
+from bayesodds.errors import BayesOddsError, InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -54,7 +54,9 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
         outcome = run_experiment(
             config, path.parent, progress, lambda text: console.print(printable(text))
         )
-    typer.echo(outcome.comparison)
+    typer.echo(
+        "\n\n".join(filter(None, [str(outcome.comparison), printable(outcome.answers.text())]))
+    )
 
     out = out or fresh_folder(path.stem)  # chosen now, as other runs may have finished meanwhile
     with deferring_interrupts() as stop_if_interrupted, writing_run(out, overwrite) as scratch:
@@ -63,6 +65,8 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
         write_run(outcome, config_text, scratch)
         stop_if_interrupted()
     typer.echo(f"\nSaved in {out}")
+    if outcome.answers.errors:
+        raise InputError("\n".join(outcome.answers.errors))
 
 
 @app.command()

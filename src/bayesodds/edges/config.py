@@ -2,14 +2,31 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    model_validator,
+)
 
 from bayesodds.errors import InputError, suggest
-from bayesodds.options import DEVICES, FAILURE_POLICIES, FAMILY_NAMES, LEAST_TARGET_SE, METHOD_NAMES
+from bayesodds.options import (
+    DEVICES,
+    FAILURE_POLICIES,
+    FAMILY_NAMES,
+    INDEX_METHOD_NAMES,
+    LEAST_TARGET_SE,
+    METHOD_NAMES,
+    PSEUDO_PRIOR_NAMES,
+)
 
 MAX_CONFIG_BYTES = 20_000_000
+_TEXT, _TABLE = "<text>", "<table>"
 
 
 class _Section(BaseModel):
@@ -32,9 +49,14 @@ class _Section(BaseModel):
         return f"unknown key {key!r}. {suggest(key, cls.model_fields)}"
 
 
-def _check_choice(key: str, value: str, choices: tuple[str, ...]) -> None:
+def _check_choice(key: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"unknown {key} {value!r}. {suggest(value, choices)}")
+
+
+def _check_function(reference: str | None) -> None:
+    if reference is not None and not all(reference.rpartition(":")):
+        raise ValueError(f"function must read 'file.py:function', not {reference!r}.")
 
 
 class DataFile(_Section):
@@ -72,9 +94,75 @@ class ModelEntry(_Section):
             raise ValueError("give either family or function.")
         if self.family is not None:
             _check_choice("family", self.family, FAMILY_NAMES)
-        elif not all(str(self.function).rpartition(":")):
-            raise ValueError(f"function must read 'file.py:function', not {self.function!r}.")
+        _check_function(self.function)
         return self
+
+
+class PseudoPriorEntry(_Section):
+    """Distributions by site, or the prior of this model or another `function`."""
+
+    sites: dict[str, dict[str, Any]] = {}
+    function: str | None = None
+    hyperparameters: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.sites) == bool(self.function or self.hyperparameters):
+            raise ValueError("give either sites, or hyperparameters or a function.")
+        _check_function(self.function)
+        return self
+
+
+class AverageEntry(_Section):
+    """A quantity to average: a site, one for each model, or a function of the draws."""
+
+    site: str | dict[str, str | float] | None = None
+    function: str | None = None
+    absent: float | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.site is not None and self.function is not None:
+            raise ValueError("give either site or function.")
+        _check_function(self.function)
+        return self
+
+
+class PredictEntry(_Section):
+    """New data: inline, or in a file with the columns of [data_file] less the `unknown` ones."""
+
+    data: dict[str, Any] = {}
+    path: str | None = None
+    unknown: list[str] = []
+    density: bool = False
+    site: str | dict[str, str] | None = None
+    fresh: list[str] = []
+
+    def check_against(self, source: DataFile | None) -> None:
+        if self.path is None and not self.unknown:
+            return
+        if self.path is None or source is None:
+            raise ValueError("to predict from a file, give its path and a [data_file] like it.")
+        for name in self.unknown:
+            _check_choice("argument in unknown", name, tuple(source.columns))
+        if self.unknown and self.density:
+            raise ValueError("a predictive density needs the outcomes, so none may be unknown.")
+        if source.columns.keys() <= set(self.unknown):
+            raise ValueError("every argument is unknown, so there is nothing to read.")
+        for name in self.data.keys() & source.columns.keys():
+            raise ValueError(f"the new {name!r} is both inline and in the file.")
+
+
+def _text_or(table: Any) -> Any:
+    """Return a type whose faults are reported for the form that was given, and not for both."""
+    form = Discriminator(lambda given: _TEXT if isinstance(given, str) else _TABLE)
+    return Annotated[Annotated[str, Tag(_TEXT)] | Annotated[table, Tag(_TABLE)], form]
+
+
+if TYPE_CHECKING:
+    PseudoPriors = str | dict[str, str | PseudoPriorEntry]
+else:
+    PseudoPriors = _text_or(dict[str, _text_or(PseudoPriorEntry)])
 
 
 class Config(_Section):
@@ -88,10 +176,36 @@ class Config(_Section):
     target_se: Annotated[float, Field(ge=LEAST_TARGET_SE, allow_inf_nan=False)] = 0.01
     device: str = "auto"
     on_failure: str = "raise"
+    index: str | None = None
+    pseudo_prior: PseudoPriors = "auto"
+    prior_only: bool = False
+    inclusion: dict[str, Annotated[list[str | int], Field(min_length=1)]] = {}
+    average: dict[str, AverageEntry] = {}
+    predict: dict[str, PredictEntry] = {}
+
+    @model_validator(mode="after")
+    def _asks_about_its_own_models(self) -> Self:
+        by_name = {} if isinstance(self.pseudo_prior, str) else self.pseudo_prior
+        for choice in (self.pseudo_prior, *by_name.values()):
+            if isinstance(choice, str):
+                _check_choice("pseudo_prior", choice, PSEUDO_PRIOR_NAMES)
+        if self.pseudo_prior != "auto" and self.method not in INDEX_METHOD_NAMES:
+            raise ValueError("pseudo_prior needs method = 'enumerate' or 'gibbs'.")
+        if self.index is not None and len(self.models) > 1:
+            raise ValueError("with index, give only the one model that has that site.")
+        sites: list[Any] = [entry.site for entry in self.average.values()]
+        sites += [entry.site for entry in self.predict.values()]
+        groups = [by_name, *self.inclusion.values(), *(s for s in sites if isinstance(s, dict))]
+        for group in groups if self.index is None else ():
+            for name in group:
+                _check_choice("model", name, tuple(self.models))
+        for entry in self.predict.values():
+            entry.check_against(self.data_file)
+        return self
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        _check_choice("method", self.method, METHOD_NAMES)
+        _check_choice("method", self.method, METHOD_NAMES + INDEX_METHOD_NAMES)
         _check_choice("device", self.device, DEVICES)
         _check_choice("on_failure", self.on_failure, FAILURE_POLICIES)
         for name in self.data.keys() & (self.data_file.columns if self.data_file else ()):
@@ -122,7 +236,7 @@ def read_config(path: Path) -> Config:
     except ValidationError as error:
         lines = []
         for fault in error.errors():
-            place = ".".join(map(str, fault["loc"]))
+            place = ".".join(str(key) for key in fault["loc"] if key not in (_TEXT, _TABLE))
             lines.append(
                 f"{path}: {place}{': ' * bool(place)}{fault['msg'].removeprefix('Value error, ')}"
             )

@@ -1,23 +1,21 @@
 """Turn a config into models and data, and compare them."""
 
 import hashlib
-import runpy
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bayesodds import families
 from bayesodds.comparison.api import compare
 from bayesodds.comparison.result import Comparison
-from bayesodds.edges.config import Config, ModelEntry
+from bayesodds.edges.config import Config
+from bayesodds.edges.models import Workshop
+from bayesodds.edges.questions import Answers, Questions, model_name
 from bayesodds.edges.tables import load_table
-from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import Model
 from bayesodds.numerics.scope import computing, find_device
+
+_OPTIONS = {"method", "index", "prior_only", "seed", "target_se", "on_failure", "device"}
 
 
 @dataclass(frozen=True)
@@ -26,32 +24,28 @@ class Outcome:
 
     config: Config
     comparison: Comparison
+    answers: Answers
     device: str
     inputs: dict[str, str]
     data_summary: str | None
     seconds: dict[str, float]
 
 
-def _run_file(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}.")
-    sys.path.append(str(path.parent))  # for the file's own neighbours
-    try:
-        return runpy.run_path(str(path), run_name="bayesodds_model")
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(f"{path} failed to load. {type(error).__name__}: {error}") from error
-
-
-def _build_model(entry: ModelEntry, folder: Path, files: dict[str, dict[str, Any]]) -> Model:
-    if entry.family is not None:
-        return partial(getattr(families, entry.family)(), **entry.hyperparameters)
-    file, _, name = str(entry.function).rpartition(":")
-    if file not in files:
-        files[file] = _run_file(folder / file)
-    functions = {key: value for key, value in files[file].items() if callable(value)}
-    if name not in functions:
-        raise InputError(f"{folder / file} has no function {name!r}. {suggest(name, functions)}")
-    return partial(functions[name], **entry.hyperparameters)
+def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
+    """Return the arguments of `compare` that say what the models are."""
+    models = {name: workshop.model(entry) for name, entry in config.models.items()}
+    prior = {name: entry.prior for name, entry in config.models.items() if entry.prior is not None}
+    first = next(iter(models))
+    pseudo_prior: Any = config.pseudo_prior
+    if not isinstance(pseudo_prior, str):
+        pseudo_prior = {
+            model_name(config, name): entry
+            if isinstance(entry, str)
+            else workshop.pseudo_prior(entry, config.models[first if config.index else name])
+            for name, entry in pseudo_prior.items()
+        }
+    chosen = models if config.index is None else models[first]
+    return {"models": chosen, "prior": prior or None, "pseudo_prior": pseudo_prior}
 
 
 def run_experiment(
@@ -59,24 +53,24 @@ def run_experiment(
 ) -> Outcome:
     """Run a config whose paths are relative to `folder`. `tell` gets what the user must see."""
     started = time.perf_counter()
-    data, summary = dict(config.data), None
+    data, summary, scalings = dict(config.data), None, {}
     if config.data_file is not None:
         loaded = load_table(folder, config.data_file)
-        data, summary = data | loaded.arrays, loaded.summary
+        data, summary, scalings = data | loaded.arrays, loaded.summary, loaded.scalings
         tell(summary)
-    files: dict[str, dict[str, Any]] = {}
+    workshop = Workshop(folder)
     # Model files load inside the scope, so that their constants are float64 too.
     with computing(config.device):
         device = find_device(config.device)
-        models = {name: _build_model(entry, folder, files) for name, entry in config.models.items()}
-    paths = [*files, *([config.data_file.path] if config.data_file else [])]
+        arguments = _model_arguments(config, workshop) | config.model_dump(include=_OPTIONS)
+        questions = Questions(config, folder, workshop, scalings)
+    tables = [source.path for source in (config.data_file, *config.predict.values()) if source]
+    paths = [*workshop.files, *filter(None, tables)]
     inputs = {path: hashlib.sha256((folder / path).read_bytes()).hexdigest() for path in paths}
-    prior = {name: entry.prior for name, entry in config.models.items() if entry.prior is not None}
 
     loaded_at = time.perf_counter()
-    options = config.model_dump(include={"method", "seed", "target_se", "on_failure", "device"})
-    comparison = compare(models, data, prior=prior or None, progress=progress, **options)
+    comparison = compare(data=data, progress=progress, **arguments)
+    answers = questions.answer(comparison)
     seconds = {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at}
-    return Outcome(
-        config, comparison, f"{device.platform} ({device.device_kind})", inputs, summary, seconds
-    )
+    place = f"{device.platform} ({device.device_kind})"
+    return Outcome(config, comparison, answers, place, inputs, summary, seconds)

@@ -1,66 +1,188 @@
-"""The figure of a comparison."""
+"""Plots of a comparison's draws. Each takes matplotlib axes, or makes them, and returns them."""
 
-import math
+from collections.abc import Hashable, Iterable
+from itertools import cycle, product
 from textwrap import fill
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
+from bayesodds.comparison.averaging import flat_draws
+from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.summary import Averaged, mixed_density
 from bayesodds.comparison.table import printable
-from bayesodds.numerics.printing import from_log
+from bayesodds.errors import InputError, NotApplicableError, suggest
+from bayesodds.inference.diagnostics import array_statistics
 
-_GREY, _BLUE = "#bbbbbb", "#0072b2"
-_MOST_MODELS = 40
+__all__ = ["averaged", "by_model", "index_autocorrelation", "index_trace", "pseudo_prior"]
+
+GREY = "#bbbbbb"
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_MOST_CURVES = 6
+_TRACE_LENGTH = 300
 
 
-def draw_comparison(comparison: Comparison) -> Figure:
-    """Draw model probabilities beside log Bayes factors, with 95% error bars."""
-    names = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])[
-        :_MOST_MODELS
+def label(name: Any) -> str:
+    """Return a user's name for something as short plain text."""
+    return fill(printable(str(name)), 28, max_lines=2)
+
+
+def entry_label(site: str, entry: tuple[int, ...]) -> str:
+    return label(site + (str(list(entry)) if entry else ""))
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _legend(ax: Axes, lines: list[Line2D], labels: Iterable[str]) -> None:
+    for text in ax.legend(lines, list(labels), frameon=False, fontsize="small").get_texts():
+        text.set_parse_math(False)
+
+
+def _styles(comparison_names: Iterable[Hashable]) -> dict[Hashable, dict[str, Any]]:
+    styles = cycle(product(("-", "--", ":"), COLOURS))
+    return {
+        n: {"linestyle": s, "color": c} for n, (s, c) in zip(comparison_names, styles, strict=False)
+    }
+
+
+def _column(draws: np.ndarray, site: str, entry: tuple[int, ...]) -> np.ndarray:
+    shape = draws.shape[1:]
+    if len(entry) != len(shape) or any(not 0 <= i < n for i, n in zip(entry, shape, strict=True)):
+        raise InputError(f"{site!r} has shape {shape}, so entry cannot be {entry}.")
+    return np.moveaxis(draws, 0, -1)[entry]
+
+
+def _curve(ax: Axes, parts: list[tuple[float, np.ndarray]], **style: Any) -> Line2D:
+    """Draw a density, the masses of whole numbers, or a point mass as an upright line."""
+    if all(draws.dtype.kind in "biu" for _, draws in parts):
+        values, places = np.unique(np.concatenate([d * 1 for _, d in parts]), return_inverse=True)
+        weights = np.concatenate([np.full(len(d), w / len(d)) for w, d in parts])
+        return ax.plot(values, np.bincount(places, weights), marker="o", markersize=3, **style)[0]
+    if (curve := mixed_density([(w, draws * 1.0) for w, draws in parts])) is None:
+        return ax.axvline(float(np.median(max(parts, key=lambda part: part[0])[1])), **style)
+    return ax.plot(*curve, **style)[0]
+
+
+def _finish(ax: Axes, site: str, entry: tuple[int, ...], height: str) -> Axes:
+    ax.set_xlabel(entry_label(site, entry), parse_math=False)
+    ax.set(ylabel=height, ylim=(0, 1.25 * ax.get_ylim()[1]))  # room for the legend
+    return ax
+
+
+def _index(comparison: Comparison) -> IndexChain:
+    if comparison.index is None:
+        raise NotApplicableError("Only the methods 'enumerate' and 'gibbs' sample an index.")
+    return comparison.index
+
+
+def index_trace(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Plot the start of the index's first chain."""
+    index, ax = _index(comparison), _axes(ax)
+    ax.plot(index.draws[0, :_TRACE_LENGTH], drawstyle="steps-mid", color=COLOURS[0], linewidth=0.8)
+    ticks = range(0, len(index.names), len(index.names) // 12 + 1)
+    ax.set_yticks(ticks, [label(index.names[tick]) for tick in ticks], parse_math=False)
+    ax.set(
+        xlabel="iteration of the first chain", ylabel="model", ylim=(-0.3, len(index.names) - 0.7)
+    )
+    return ax
+
+
+def index_autocorrelation(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Plot the autocorrelation of being in a model, at its largest over the models."""
+    index, ax = _index(comparison), _axes(ax)
+    lags = int(np.clip(3 * index.draws.size / max(index.ess, 1), 20, index.draws.shape[1] // 2))
+    with np.errstate(invalid="ignore"):
+        by_chain = [
+            array_statistics().autocorr((index.draws[:32] == model) * 1.0)[:, :lags]
+            for model in range(len(index.names))
+        ]
+    # A chain that never moved is perfectly correlated.
+    worst = np.nan_to_num(by_chain, nan=1.0).mean(axis=1).max(axis=0)
+    ax.locator_params(axis="x", integer=True)
+    ax.bar(range(lags), worst, 0.8, color=COLOURS[0])
+    ax.set(xlabel="lag", ylabel="autocorrelation of the index", ylim=(-0.1, 1.05))
+    ax.set_title(f"ESS {index.ess:,.0f} of {index.draws.size:,} draws", fontsize="medium")
+    return ax
+
+
+def by_model(
+    comparison: Comparison, site: str, ax: Axes | None = None, entry: tuple[int, ...] = ()
+) -> Axes:
+    """Plot a site under each of the most probable models that have it. `entry` indexes arrays."""
+    ranked = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])
+    draws = {name: flat_draws(comparison.evidence[name]) for name in ranked}
+    having = [name for name in ranked if site in draws[name]]
+    if not having:
+        sites = dict.fromkeys(site for found in draws.values() for site in found)
+        raise InputError(f"No model has draws of {site!r}. {suggest(site, sites)}")
+    shapes = {name: draws[name][site].shape[1:] for name in having}
+    fitting = [n for n, s in shapes.items() if len(s) == len(entry) and np.less(entry, s).all()]
+    names, ax, styles = (fitting or having)[:_MOST_CURVES], _axes(ax), _styles(comparison.evidence)
+    lines = [_curve(ax, [(1.0, _column(draws[n][site], site, entry))], **styles[n]) for n in names]
+    _legend(ax, lines, (f"{label(n)} ({comparison.probability[n]:.2g})" for n in names))
+    return _finish(ax, site, entry, f"{comparison.stage} density")
+
+
+def averaged(quantity: Averaged, ax: Axes | None = None, entry: tuple[int, ...] = ()) -> Axes:
+    """Plot an averaged quantity and its 95% HDI, beside the best model alone."""
+    parts = [(weight, _column(draws, quantity.name, entry)) for weight, draws in quantity.parts]
+    ax = _axes(ax)
+    lines = [
+        _curve(ax, parts, color="black", linewidth=2),
+        _curve(
+            ax, [(1.0, _column(quantity.best.draws, "", entry))], color=COLOURS[0], linestyle="--"
+        ),
+        ax.plot(
+            quantity.hdi_at(entry), [0, 0], color=COLOURS[1], linewidth=6, solid_capstyle="butt"
+        )[0],
     ]
-    rows = np.arange(len(names))
-    figure = Figure(figsize=(9, 1.9 + 0.5 * len(names)), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
+    labels = ["averaged", f"{label(quantity.best_model)} alone", "95% HDI of the average"]
+    masses = dict[float, float]()
+    for weight, draws in parts:
+        if not np.ptp(draws * 1.0):
+            masses[float(draws[0])] = masses.get(float(draws[0]), 0.0) + weight
+    for value in sorted(masses, key=masses.__getitem__, reverse=True)[:_MOST_CURVES]:
+        lines.append(ax.axvline(value, color="black", linestyle=":"))
+        labels.append(f"mass {masses[value]:.2g} at {value:.3g}")
+    _legend(ax, lines, labels)
+    return _finish(ax, quantity.name, entry, "density")
 
-    left.barh(
-        rows - 0.2, [comparison.prior[name] for name in names], 0.36, color=_GREY, label="prior"
-    )
-    errors = np.nan_to_num([1.96 * comparison.probability_se[name] for name in names], posinf=0)
-    left.barh(
-        rows + 0.2,
-        [comparison.probability[name] for name in names],
-        0.36,
-        xerr=errors,
-        color=_BLUE,
-        label="posterior",
-    )
-    left.set(xlim=(0, 1), xlabel="model probability", ylim=(len(names) - 0.4, -0.6))
-    left.set_yticks(
-        rows, [fill(printable(str(name)), 28, max_lines=2) for name in names], parse_math=False
-    )
 
-    for row, name in enumerate(names):
-        factor = comparison.bayes_factor(name, comparison.best)
-        shown = factor.log if math.isfinite(factor.log) else 0.0
-        if math.isfinite(factor.log) and math.isfinite(factor.se):
-            right.errorbar(shown, row, xerr=1.96 * factor.se, fmt="o", color=_BLUE)
-        right.annotate(
-            f"BF {from_log(factor.log)}",
-            (shown, row),
-            (0, 7),
-            textcoords="offset points",
-            ha="center",
-        )
-    right.axvspan(
-        -math.log(3), math.log(3), color=_GREY, alpha=0.3, linewidth=0, label="BF from 1/3 to 3"
-    )
-    right.margins(x=0.18)
-    right.set_xlabel("log Bayes factor against the most probable model")
-    figure.legend(
-        loc="outside upper center",
-        ncols=3,
-        frameon=False,
-        title=None if comparison.reliable else "UNRELIABLE",
-    )
-    return figure
+def pseudo_prior(
+    comparison: Comparison,
+    model: Hashable,
+    site: str,
+    ax: Axes | None = None,
+    entry: tuple[int, ...] = (),
+) -> Axes:
+    """Plot a parameter's true prior, its pseudo-prior and its posterior."""
+    prior, result = comparison.prior_draws(model), comparison.evidence[model]
+    if not result.inactive_draws:
+        raise NotApplicableError(f"Model {model!r} has no draws from a pseudo-prior.")
+    if site not in result.inactive_draws:
+        raise InputError(f"There are no draws of {site!r}. {suggest(site, result.inactive_draws)}")
+    ax = _axes(ax)
+    inactive, active = (np.concatenate(d[site]) for d in (result.inactive_draws, result.draws))
+    lines = [
+        _curve(ax, [(1.0, _column(active, site, entry))], color=COLOURS[0]),
+        _curve(ax, [(1.0, _column(inactive, site, entry))], color=COLOURS[1], linestyle="--"),
+    ]
+    low, high = ax.get_xlim()
+    if site in prior:
+        lines.append(_curve(ax, [(1.0, _column(prior[site], site, entry))], color="grey"))
+        # A vague prior would squeeze the other two into a line.
+        widest = ax.get_xlim()
+        ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))
+    _legend(ax, lines, ("posterior", "pseudo-prior", "true prior")[: len(lines)])
+    ax.set_title(label(model), parse_math=False, fontsize="medium")
+    return _finish(ax, site, entry, "density")

@@ -9,14 +9,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bayesodds import __version__
+from bayesodds.comparison.factor import BayesFactor
+from bayesodds.comparison.product_space.index_chain import IndexChain
+from bayesodds.comparison.summary import Averaged, Summary
+from bayesodds.comparison.tree import joint_tree
 from bayesodds.edges.experiment import Outcome
+from bayesodds.edges.figures import draw_averaged, draw_comparison, draw_samples
 from bayesodds.edges.folders import RESULT_FILE
-from bayesodds.edges.plots import draw_comparison
+from bayesodds.edges.questions import Answers
+from bayesodds.estimators.result import tree_of
 from bayesodds.numerics.printing import from_log
 
 FORMAT_VERSION = 1
-_FIGURE_FILE = "comparison.png"
 _PACKAGES = (
     "jax",
     "jaxlib",
@@ -34,29 +41,110 @@ def _strict(value: Any) -> Any:
     """Return the value with non-finite numbers as text, which JSON has no other way to hold."""
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return _strict(value.tolist())
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write_draws(outcome: Outcome, folder: Path) -> dict[Any, str]:
-    files = {}
-    for number, (name, result) in enumerate(outcome.comparison.evidence.items(), start=1):
-        if not result.draws:
-            continue
-        # The number keeps apart names that differ only in case or punctuation.
-        files[name] = f"draws/{number}-{re.sub(r'[^A-Za-z0-9_-]+', '_', str(name))[:60]}.nc"
-        (folder / "draws").mkdir(exist_ok=True)
-        result.to_datatree().to_netcdf(folder / files[name], engine="h5netcdf")
-    return files
+class _Files:
+    """Writes into a run folder, and lists what it wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.names = folder, list[str]()
+
+    def path(self, name: str) -> Path:
+        self.names.append(name)
+        (self._folder / name).parent.mkdir(exist_ok=True)
+        return self._folder / name
+
+    def tree(self, stem: str, tree: Any) -> str:
+        tree.to_netcdf(self.path(f"{stem}.nc"), engine="h5netcdf")
+        return self.names[-1]
+
+    def figure(self, stem: str, figure: Any) -> str:
+        figure.savefig(self.path(f"{stem}.png"), dpi=150)
+        return self.names[-1]
+
+
+def _stems(folder: str, names: Any) -> dict[Any, str]:
+    # The number keeps apart names that differ only in case or punctuation.
+    return {
+        name: f"{folder}/{number}-{re.sub(r'[^A-Za-z0-9_-]+', '_', str(name))[:60]}"
+        for number, name in enumerate(names, start=1)
+    }
+
+
+def _factor(bf: BayesFactor) -> dict[str, Any]:
+    names = {"first": str(bf.first), "second": str(bf.second)}
+    return vars(bf) | names | {"text": from_log(bf.log), "verdict": bf.verdict}
+
+
+def _summary(summary: Summary) -> dict[str, Any]:
+    return {key: getattr(summary, key) for key in ("mean", "mean_se", "sd", "mode", "hdi")}
+
+
+def _averages(folder: str, averages: dict[str, Averaged], files: _Files) -> dict[str, Any]:
+    stems = _stems(folder, averages)
+    return {
+        name: _summary(quantity)
+        | {
+            "reliable": quantity.reliable,
+            "best": _summary(quantity.best),
+            "draws": files.tree(
+                stems[name], tree_of({"averaged": {"value": quantity.draws[None]}})
+            ),
+            "figure": files.figure(stems[name], draw_averaged(quantity)),
+        }
+        for name, quantity in averages.items()
+    }
+
+
+def _answers(answers: Answers, files: _Files) -> dict[str, Any]:
+    keys = ("log", "se", "reliable", "best", "joint", "joint_se")
+    return {
+        "inclusion": {name: _factor(factor) for name, factor in answers.inclusion.items()},
+        "averages": _averages("averages", answers.averages, files),
+        "predictions": _averages("predictions", answers.predictions, files),
+        "predictive_densities": {
+            name: {key: getattr(density, key) for key in keys}
+            for name, density in answers.densities.items()
+        },
+        "errors": answers.errors,
+    }
+
+
+def _index(index: IndexChain, draws: str) -> dict[str, Any]:
+    figures = {
+        key: getattr(index, key) for key in ("visits", "switches", "transitions", "ess", "r_hat")
+    }
+    return {
+        "names": list(map(str, index.names)),
+        "size": index.draws.size,
+        **figures,
+        "draws": draws,
+    }
 
 
 def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
-    """Write the result, the config, the draws and the figure into an empty folder."""
-    comparison = outcome.comparison
-    draws = _write_draws(outcome, folder)
-    draw_comparison(comparison).savefig(folder / _FIGURE_FILE, dpi=150)
-    (folder / "config.toml").write_bytes(config_text)
+    """Write the result, the config, the draws and the figures into an empty folder."""
+    comparison, files = outcome.comparison, _Files(folder)
+    files.path("config.toml").write_bytes(config_text)
+    files.figure("comparison", draw_comparison(comparison))
+    stems = _stems("draws", comparison.evidence)
+    draws = {
+        name: files.tree(stems[name], result.to_datatree())
+        for name, result in comparison.evidence.items()
+        if result.draws
+    }
+    index = None
+    if comparison.index is not None:
+        tree = joint_tree(comparison, comparison.index, comparison.stage)
+        index = _index(comparison.index, files.tree("draws/index", tree))
+    if index or comparison.prior_only:
+        for stem, figure in draw_samples(comparison):
+            files.figure(stem, figure)
     models = {
         name: {
             "log_z": result.log_z,
@@ -81,11 +169,12 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "reliable": comparison.reliable,
-        "best": comparison.best,
+        "best": str(comparison.best),
+        "prior_only": comparison.prior_only,
         "models": models,
-        "bayes_factors": [
-            vars(bf) | {"text": from_log(bf.log), "verdict": bf.verdict} for bf in factors
-        ],
+        "bayes_factors": [_factor(factor) for factor in factors],
+        "index": index,
+        **_answers(outcome.answers, files),
         "seed": outcome.config.seed,
         "device": outcome.device,
         "timings": outcome.seconds
@@ -95,7 +184,7 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         "data": outcome.data_summary,
         "inputs": outcome.inputs,
         "config": outcome.config.model_dump(),
-        "files": ["config.toml", _FIGURE_FILE, *draws.values()],
+        "files": files.names,
     }
     text = json.dumps(_strict(record), indent=2, ensure_ascii=False, allow_nan=False, default=str)
     (folder / RESULT_FILE).write_text(text + "\n", encoding="utf-8")

@@ -23,11 +23,25 @@ Rows = list[tuple[int, list[str]]]  # line number and cells
 
 
 @dataclass(frozen=True)
+class Scaling:
+    """How columns were standardised. New data must be treated the same."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        if np.ndim(self.centre) and values.shape[-1:] != self.centre.shape:
+            raise ValueError("another number of columns")
+        return (values - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
 class Loaded:
     """The arrays by argument name, and a sentence on what was read."""
 
     arrays: dict[str, np.ndarray]
     summary: str
+    scalings: dict[str, Scaling]
 
 
 def _key(name: str) -> str:
@@ -120,7 +134,7 @@ def _parse_column(name: str, lines: list[int], cells: list[str], delimiter: str)
     return values.astype(np.int64) if whole else values
 
 
-def _load(path: Path, source: DataFile) -> Loaded:
+def _load(path: Path, source: DataFile, may_drop: bool) -> Loaded:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError("spreadsheets are not read. Save the sheet as CSV.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -134,6 +148,8 @@ def _load(path: Path, source: DataFile) -> Loaded:
     complete = [
         (line, cells) for line, cells in rows if not any(cell.lower() in _MISSING for cell in cells)
     ]
+    for line in sorted(dict(rows).keys() - dict(complete).keys()) if not may_drop else ():
+        raise InputError(f"line {line} has a missing value, so it cannot be predicted.")
     if not complete:
         raise InputError("no row has a value in every named column.")
     lines = [line for line, _ in complete]
@@ -142,26 +158,28 @@ def _load(path: Path, source: DataFile) -> Loaded:
         for i, name in enumerate(wanted)
     }
 
-    arrays = {}
+    arrays, scalings = {}, {}
     for name, group in groups.items():
         values = np.column_stack([columns[column] for column in group])
+        values = values[:, 0] if isinstance(source.columns[name], str) else values
         if name in source.standardise:
             if not np.ptp(values, axis=0).all():
                 raise InputError(f"{name!r} has a constant column, which cannot be standardised.")
-            values = (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
-        arrays[name] = values[:, 0] if isinstance(source.columns[name], str) else values
+            scalings[name] = Scaling(values.mean(axis=0), values.std(axis=0, ddof=1))
+            values = scalings[name].apply(values)
+        arrays[name] = values
     dropped = len(rows) - len(complete)
     note = (
         f" and dropped {dropped:,} of them for missing values, for every model" if dropped else ""
     )
-    return Loaded(arrays, f"Read {len(rows):,} rows from {path.name}{note}.")
+    return Loaded(arrays, f"Read {len(rows):,} rows from {path.name}{note}.", scalings)
 
 
-def load_table(folder: Path, source: DataFile) -> Loaded:
+def load_table(folder: Path, source: DataFile, may_drop: bool = True) -> Loaded:
     """Read `source`, whose path is relative to `folder`."""
     path = folder / source.path
     try:
-        return _load(path, source)
+        return _load(path, source, may_drop)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (UnicodeError, LookupError) as error:
@@ -171,3 +189,14 @@ def load_table(folder: Path, source: DataFile) -> Loaded:
         ) from error
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def load_new_table(
+    folder: Path, like: DataFile, path: str, unknown: list[str]
+) -> dict[str, np.ndarray]:
+    """Read every row of a file with the columns of another. `unknown` arguments get zeros."""
+    columns = {name: given for name, given in like.columns.items() if name not in unknown}
+    source = like.model_copy(update={"path": path, "columns": columns, "standardise": []})
+    arrays = load_table(folder, source, may_drop=False).arrays
+    rows = len(next(iter(arrays.values())))
+    return arrays | {name: np.zeros((rows, *np.shape(like.columns[name])), int) for name in unknown}

@@ -14,7 +14,7 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, Model, bind
 from bayesodds.numerics.scope import computing
-from bayesodds.options import FAILURE_POLICIES, LEAST_TARGET_SE
+from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
 
 METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "auto": auto.estimate,
@@ -35,9 +35,12 @@ class Request:
     seed: int
     target_se: float
     on_failure: str
+    methods: tuple[str, ...] = tuple(METHODS)
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", tuple(METHODS)), ("on_failure", FAILURE_POLICIES)):
+        if self.method in INDEX_METHOD_NAMES and self.method not in self.methods:
+            raise InputError(f"Method {self.method!r} needs several models. Use it with compare.")
+        for name, choices in (("method", self.methods), ("on_failure", FAILURE_POLICIES)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"Unknown {name} {value!r}. {suggest(value, choices)}")
         if not isinstance(self.seed, Integral) or self.seed < 0:
@@ -47,11 +50,23 @@ class Request:
                 f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}."
             )
 
+    def rng(self, stream: int) -> np.random.Generator:
+        """Return the seed's random numbers for one purpose."""
+        return np.random.default_rng(np.random.SeedSequence(int(self.seed), spawn_key=(stream,)))
 
-def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableError:
-    if has_posterior:
+    def problem(
+        self, model: BoundModel, posterior: Any, report: Callable[[str], None], stream: int = 0
+    ) -> Problem:
+        return Problem(model, self.rng(stream), float(self.target_se), posterior, report)
+
+
+def insist(result: Evidence, problem: Problem, request: Request) -> Evidence:
+    """Return the result, unless it is unreliable and the request is to refuse such."""
+    if result.reliable or request.on_failure == "flag":
+        return result
+    if problem.posterior is not None:
         advice = "Omit posterior, so that bayesodds samples by itself"
-    elif method != "auto":
+    elif request.method != "auto":
         advice = "Try method 'auto'"
     else:
         advice = (
@@ -62,33 +77,23 @@ def _refusal(result: Evidence, method: str, has_posterior: bool) -> UnreliableEr
         f"\n  {line}"
         for line in (*result.attempts, f"{result.method}: {'; '.join(result.failures)}")
     )
-    return UnreliableError(
+    raise UnreliableError(
         f"The marginal likelihood could not be estimated reliably.{reasons}\n"
         f"{advice}. To see the attempt anyway, set on_failure to 'flag'."
     )
 
 
-def estimate(
-    model: BoundModel,
-    request: Request,
-    posterior: Any,
-    report: Callable[[str], None],
-    stream: int = 0,
-) -> Evidence:
-    """Run one request inside the computing scope. Each `stream` has its own random numbers."""
-    if posterior is not None and request.method in ("exact", "grid", "prior"):
+def estimate(problem: Problem, request: Request) -> Evidence:
+    """Run one request inside the computing scope."""
+    if problem.posterior is not None and request.method in ("exact", "grid", "prior"):
         raise InputError(
             f"Method {request.method!r} does not use posterior draws. Omit one or the other."
         )
     started = time.perf_counter()
-    rng = np.random.default_rng(np.random.SeedSequence(int(request.seed), spawn_key=(stream,)))
-    problem = Problem(model, rng, float(request.target_se), posterior, report)
     # With nothing to integrate, every method is the same sum.
     nothing_to_do = request.method not in ("auto", "exact") and problem.target.dim == 0
     result = METHODS["exact" if nothing_to_do else request.method](problem)
-    if not result.reliable and request.on_failure == "raise":
-        raise _refusal(result, request.method, posterior is not None)
-    return replace(result, seconds=time.perf_counter() - started)
+    return replace(insist(result, problem, request), seconds=time.perf_counter() - started)
 
 
 def evidence(
@@ -125,4 +130,5 @@ def evidence(
     """
     request = Request(method, seed, target_se, on_failure)
     with computing(device):
-        return estimate(bind(model, data), request, posterior, progress or (lambda _: None))
+        problem = request.problem(bind(model, data), posterior, progress or (lambda _: None))
+        return estimate(problem, request)

@@ -19,9 +19,10 @@ def _ladder(problem: Problem) -> list[Callable[[Problem], Evidence]]:
     return [importance.estimate, bridge.estimate, *last_resort]
 
 
-def estimate(problem: Problem) -> Evidence:
+def first_reliable(problem: Problem, methods: list[Callable[[Problem], Evidence]]) -> Evidence:
+    """Return the first reliable result, or else the most precise, with the others' failures."""
     results = []
-    for method in _ladder(problem):
+    for method in methods:
         results.append(method(problem))
         if results[-1].reliable:
             break
@@ -30,3 +31,7 @@ def estimate(problem: Problem) -> Evidence:
         f"{other.method}: {'; '.join(other.failures)}" for other in results if other is not best
     )
     return replace(best, attempts=(*attempts, *best.attempts))
+
+
+def estimate(problem: Problem) -> Evidence:
+    return first_reliable(problem, _ladder(problem))

@@ -23,4 +23,7 @@ def estimate(problem: Problem) -> Evidence:
             "Method 'exact' needs a model from bayesodds.families, or one with no continuous "
             "parameters. Use method 'auto'."
         )
-    return Evidence(float(problem.target.log_joints(np.zeros((1, 0)))[0]), 0.0, "exact")
+    nowhere = np.zeros((1, 0))
+    constants = problem.target.constrain(nowhere) if problem.target.layout.deterministic else {}
+    draws = {name: np.broadcast_to(v, (1, DRAWS, *v.shape[1:])) for name, v in constants.items()}
+    return Evidence(float(problem.target.log_joints(nowhere)[0]), 0.0, "exact", draws=draws)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesodds.estimators.problem import DRAWS, Problem
+from bayesodds.estimators.problem import DRAWS, Fit, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import check_weights, replicate_error
 from bayesodds.inference.mixture import Mixture, adapt, log_ratio
@@ -61,6 +61,7 @@ def estimate(problem: Problem) -> Evidence:
 
     diagnostics |= {"evaluations": log_weights.size, "modes": len(mixture.components)}
     failures += problem.landscape.modes.failures
+    problem.fit = Fit(mixture, reservoir.points)
     log_z = float(log_mean_exp(log_weights))
     return problem.conclude(
         "importance", target, log_z, error, reservoir.points[None], diagnostics, failures

@@ -3,26 +3,36 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesodds.estimators.result import Evidence, Grid
 from bayesodds.inference.given import GivenDraws, read_posterior
+from bayesodds.inference.hmc import FIRST_TUNING, Tuning
+from bayesodds.inference.mixture import Mixture
 from bayesodds.inference.modes import Modes, find_modes
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.build import build_target, unconstrain
+from bayesodds.model.build import build_target, flattener
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
 DRAWS = 4000  # returned by the methods that run no chains
 # Work is counted, not timed, so that a seed gives one result on any machine.
-_BUDGET_NANOSECONDS = 6e11
+BUDGET_NANOSECONDS = 6e11
 _MOST_EVALUATIONS = 2**26
 # An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
+
+
+class Fit(NamedTuple):
+    """What a method learnt of the posterior, in the coordinates of the problem's `landscape`."""
+
+    proposal: Mixture
+    points: Floats
+    tuning: Tuning = FIRST_TUNING
 
 
 @dataclass
@@ -34,6 +44,7 @@ class Problem:
     target_se: float
     posterior: Any
     report: Callable[[str], None]
+    fit: Fit | None = None  # left by the last method that fitted a proposal
 
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
@@ -65,7 +76,7 @@ class Problem:
             for name, values in draws.items()
         }
         landscape = self.landscape
-        points = landscape.convert(unconstrain(self.model, rows, self.target.batch))
+        points = landscape.convert(flattener(self.model, self.target.layout).rows(rows))
         return GivenDraws(
             landscape.target, points.reshape(chains, length, -1), landscape.modes.found, self.rng
         )
@@ -73,7 +84,7 @@ class Problem:
     @property
     def budget(self) -> float:
         """The most evaluations of the density that one method may spend."""
-        return float(np.clip(_BUDGET_NANOSECONDS / self.target.cost, 2**17, _MOST_EVALUATIONS))
+        return float(np.clip(BUDGET_NANOSECONDS / self.target.cost, 2**17, _MOST_EVALUATIONS))
 
     @property
     def goal(self) -> float:
@@ -108,8 +119,7 @@ class Problem:
             f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
             for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
         ]
-        values = target.constrain(points.reshape(-1, layout.dim))
-        draws = {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
+        draws = target.constrain_chains(points)
         diagnostics = {"dim": layout.dim} | diagnostics
         return Evidence(
             float(log_z), se, method, diagnostics, tuple(failures), draws=draws, grid=grid

@@ -1,5 +1,6 @@
 """The result that every method returns."""
 
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,32 @@ from bayesodds.numerics.weights import Floats
 
 if TYPE_CHECKING:
     from xarray import DataTree
+
+
+PRIOR_ONLY = "prior only"
+
+
+def node_names(names: Iterable[Hashable]) -> list[str]:
+    """Return distinct names that a DataTree can hold: there a slash or lone dots mean a path."""
+    nodes: dict[str, None] = {}
+    for name in names:
+        node = str(name).replace("/", ".")
+        while node in nodes or not node.strip("."):
+            node += "_"
+        nodes[node] = None
+    return list(nodes)
+
+
+def tree_of(groups: Mapping[str, Mapping[str, np.ndarray]]) -> "DataTree":
+    """Return groups of draws shaped (chain, draw, ...) as an ArviZ DataTree."""
+    from arviz_base import from_dict
+
+    named = {
+        group: dict(zip(node_names(draws), map(np.asarray, draws.values()), strict=True))
+        for group, draws in groups.items()
+        if draws
+    }
+    return from_dict(named, check_conventions=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +60,7 @@ class Evidence:
 
     `draws` maps site names to posterior draws shaped (chain, draw, ...). `failures` holds the
     reasons not to trust the estimate, and `attempts` those of methods that `auto` tried first.
+    In a product space, `inactive_draws` are those made while another model was active.
     """
 
     log_z: float
@@ -44,6 +72,7 @@ class Evidence:
     seconds: float = 0.0
     draws: dict[str, Floats] = field(default_factory=dict)
     grid: Grid | None = None
+    inactive_draws: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def reliable(self) -> bool:
@@ -52,14 +81,10 @@ class Evidence:
 
     def to_datatree(self) -> "DataTree":
         """Return the draws as an ArviZ DataTree, with the estimate in its attributes."""
-        from arviz_base import from_dict
-
         if not self.draws:
             raise NotApplicableError("This result has no posterior draws.")
-        tree = from_dict(
-            {"posterior": {k: np.asarray(v) for k, v in self.draws.items()}},
-            check_conventions=False,
-        )
+        group = "prior" if self.method == PRIOR_ONLY else "posterior"
+        tree = tree_of({group: self.draws, "pseudo_prior": self.inactive_draws})
         tree.attrs.update(
             log_z=self.log_z, se=self.se, method=self.method, reliable=int(self.reliable)
         )

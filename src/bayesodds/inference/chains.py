@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from bayesodds.inference.diagnostics import worst_r_hat
+from bayesodds.inference.draws import Thinned
 from bayesodds.inference.fit import fit_to_chains
-from bayesodds.inference.hmc import BLOCK, Block, Tuning, run_block
+from bayesodds.inference.hmc import BLOCK, FIRST_TUNING, GRADIENT_COST, Block, Tuning, run_block
 from bayesodds.inference.modes import Mode
 from bayesodds.inference.transport import Transport, gaussian
 from bayesodds.model.target import Target
@@ -17,7 +18,6 @@ CHAINS = 32
 MOST_R_HAT = 1.05
 _MOST_DIVERGENT = 0.003
 _MOST_KEPT = 256  # draws a chain
-_GRADIENT_COST = 3.0  # in evaluations of the density
 
 
 class Chains:
@@ -34,33 +34,32 @@ class Chains:
     ) -> None:
         self.transport, self.evaluations = transport, 0.0
         self._target, self._points, self._rng = target, points, rng
-        self._tuning = Tuning(step=0.3, duration=np.pi / 2, most_steps=12, acceptance=0.8, gain=1.5)
+        self.tuning = FIRST_TUNING
         self._warm_up(report, budget)
         self._forget()
 
     def _forget(self) -> None:
-        self._kept, self._stride = np.zeros((CHAINS, 0, self._target.dim)), 1
-        self._iterations, self._divergences = 0, 0
+        self._draws, self._divergences = Thinned(_MOST_KEPT), 0
 
     @property
     def diverging(self) -> bool:
-        return self._divergences > _MOST_DIVERGENT * self._iterations * CHAINS
+        return self._divergences > _MOST_DIVERGENT * self._draws.seen * CHAINS
 
     def shorten_steps(self) -> None:
         """Drop the draws so far, and go on with much smaller steps."""
-        self._tuning = self._tuning._replace(step=self._tuning.step / 3)
+        self.tuning = self.tuning._replace(step=self.tuning.step / 3)
         self._forget()
 
     def _advance(self) -> tuple[Block, Floats, Floats]:
         """Run one block. Returns it, its points and the transport's log density at them."""
         normals = self.transport.pull(self._points)[0]
-        tuning = Tuning(*np.array(self._tuning, float))
+        tuning = Tuning(*np.array(self.tuning, float))
         seed = self._rng.integers(2**63)
         block = jax.device_get(run_block(self._target, self.transport, normals, tuning, seed))
         points, log_proposal = self.transport.push(block.normals.reshape(-1, self._target.dim))
         self._points = points[-CHAINS:]
-        self._tuning = self._tuning._replace(step=float(block.step))
-        self.evaluations += _GRADIENT_COST * CHAINS * float(block.leaps)
+        self.tuning = self.tuning._replace(step=float(block.step))
+        self.evaluations += GRADIENT_COST * CHAINS * float(block.leaps)
         return block, points, log_proposal
 
     def _warm_up(self, report: Callable[[str], None], budget: float) -> None:
@@ -76,7 +75,7 @@ class Chains:
                 np.concatenate(p)[0 if lap else BLOCK * CHAINS // 4 :] for p in parts
             )
             log_joint, scores = target.scores(points)
-            self.evaluations += _GRADIENT_COST * 1.5 * len(points)
+            self.evaluations += GRADIENT_COST * 1.5 * len(points)
             good = np.tile(self._rescue(log_joint.reshape(-1, CHAINS)), len(points) // CHAINS)
             points, log_joint, scores = points[good], log_joint[good], scores[good]
             misfit = log_joint - log_proposal[good]
@@ -95,10 +94,10 @@ class Chains:
             ):
                 break
         for acceptance in (0.8, 0.93, 0.98):
-            self._tuning = self._tuning._replace(acceptance=acceptance, gain=0.3 / (1 - acceptance))
+            self.tuning = self.tuning._replace(acceptance=acceptance, gain=0.3 / (1 - acceptance))
             if self._advance()[0].divergent[BLOCK // 4 :].mean() <= _MOST_DIVERGENT / 2:
                 break
-        self._tuning = self._tuning._replace(gain=0.0, most_steps=4 * self._tuning.most_steps)
+        self.tuning = self.tuning._replace(gain=0.0, most_steps=4 * self.tuning.most_steps)
 
     def _rescue(self, heights: Floats) -> np.ndarray:
         """Restart chains that are stuck far below the others, and return which were not."""
@@ -117,30 +116,26 @@ class Chains:
         """Take longer trajectories while some coordinate moves slowly, and shorter ones after."""
         moves = np.diff(block.normals, axis=0).var(axis=(0, 1))
         slow = (moves < 0.4 * block.normals.var(axis=(0, 1))).any()
-        tuning = self._tuning
+        tuning = self.tuning
         if not slow:
-            self._tuning = tuning._replace(duration=max(tuning.duration / 1.5, np.pi / 2))
+            self.tuning = tuning._replace(duration=max(tuning.duration / 1.5, np.pi / 2))
         elif tuning.duration / tuning.step > tuning.most_steps:
-            self._tuning = tuning._replace(most_steps=min(2 * tuning.most_steps, 96))
+            self.tuning = tuning._replace(most_steps=min(2 * tuning.most_steps, 96))
         else:
-            self._tuning = tuning._replace(duration=min(1.5 * tuning.duration, 4 * np.pi))
+            self.tuning = tuning._replace(duration=min(1.5 * tuning.duration, 4 * np.pi))
 
     def more(self) -> Floats:
         block, points, _ = self._advance()
         points = points.reshape(BLOCK, CHAINS, -1).swapaxes(0, 1)
-        due = (self._iterations + np.arange(BLOCK)) % self._stride == 0
-        self._kept = np.concatenate([self._kept, points[:, due]], axis=1)
-        if self._kept.shape[1] > _MOST_KEPT:
-            self._kept, self._stride = self._kept[:, ::2], 2 * self._stride
-        self._iterations += BLOCK
+        self._draws.add(points)
         self._divergences += int(block.divergent.sum())
         return points
 
     def kept(self) -> Floats:
-        return self._kept
+        return self._draws.kept
 
     def health(self) -> tuple[dict[str, float], list[str]]:
-        r_hat, draws = worst_r_hat(self._kept), self._iterations * CHAINS
+        r_hat, draws = worst_r_hat(self.kept()), self._draws.seen * CHAINS
         failures = []
         if r_hat > MOST_R_HAT:
             failures.append(f"the chains disagree (R-hat {r_hat:.2f})")
@@ -153,14 +148,14 @@ class Chains:
         }, failures
 
     def is_hopeless(self) -> bool:
-        if self._iterations < 8 * BLOCK:
+        if self._draws.seen < 8 * BLOCK:
             return False
         # R-hat squared, less 1, falls as one over the length if the chains mix at all.
-        needed = self._iterations * (worst_r_hat(self._kept) ** 2 - 1) / (MOST_R_HAT**2 - 1)
+        needed = self._draws.seen * (worst_r_hat(self.kept()) ** 2 - 1) / (MOST_R_HAT**2 - 1)
         return (
             self.diverging
             or needed > 256 * BLOCK
-            or (self._iterations > 128 * BLOCK and bool(self.health()[1]))
+            or (self._draws.seen > 128 * BLOCK and bool(self.health()[1]))
         )
 
 

@@ -15,7 +15,8 @@ _HARMLESS_SHARE = 0.0015
 _COMMON, _RARE = 1024, 32
 
 
-def _array_stats() -> Any:
+def array_statistics() -> Any:
+    """Return ArviZ's functions on arrays, which are slow to import."""
     from arviz_stats.base import array_stats
 
     return array_stats
@@ -28,7 +29,9 @@ def pareto_k(log_weights: Floats) -> float:
         warnings.simplefilter("ignore")
         try:
             return float(
-                _array_stats().pareto_khat(weights[None] / weights.max(), r_eff=1.0, tail="right")
+                array_statistics().pareto_khat(
+                    weights[None] / weights.max(), r_eff=1.0, tail="right"
+                )
             )
         except ValueError:  # the largest weights are all equal
             return float("nan")
@@ -51,6 +54,11 @@ def independent_error(log_terms: Floats) -> float:
     return float(np.sqrt(max(1 / size - 1 / log_terms.size, 0.0))) if size else float("inf")
 
 
+def widening(replicates: int) -> float:
+    """Return the factor that makes 1.96 errors cover 95%, when they come from few replicates."""
+    return float(student.ppf(0.975, replicates - 1) / 1.96)
+
+
 def replicate_error(log_terms: Floats) -> float:
     """Return the relative error of a mean from independent rows of terms.
 
@@ -61,8 +69,7 @@ def replicate_error(log_terms: Floats) -> float:
     if not np.isfinite(means.max()):
         return float("inf")
     ratios = np.exp(means - log_mean_exp(means))
-    widening = student.ppf(0.975, len(means) - 1) / 1.96
-    spread = widening * ratios.std(ddof=1) / np.sqrt(len(means))
+    spread = widening(len(means)) * ratios.std(ddof=1) / np.sqrt(len(means))
     common = min(_COMMON, log_terms.size // 8)
     top = np.sort(np.partition(normalise(log_terms).ravel(), -common)[-common:])
     largest = top[-_RARE:] - top[0]
@@ -75,7 +82,7 @@ def chain_size(values: Floats) -> float:
     spread = values.std()
     if not spread > 0:
         return float(values.size)
-    return min(float(_array_stats().ess(values / spread, method="mean")), values.size)
+    return min(float(array_statistics().ess(values / spread, method="mean")), values.size)
 
 
 def chain_error(log_terms: Floats) -> float:

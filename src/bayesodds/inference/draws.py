@@ -1,6 +1,8 @@
-"""What the estimators need from a source of posterior draws."""
+"""What the estimators need from a source of posterior draws, and a bounded store for them."""
 
 from typing import Protocol
+
+import numpy as np
 
 from bayesodds.inference.transport import Transport
 from bayesodds.numerics.weights import Floats
@@ -23,3 +25,18 @@ class Draws(Protocol):
 
     def is_hopeless(self) -> bool:
         """Whether more draws would not mend `health`."""
+
+
+class Thinned:
+    """Evenly spaced draws shaped (chain, draw, dim), never more than `most` a chain."""
+
+    def __init__(self, most: int) -> None:
+        self.kept, self.seen = np.zeros((0, 0, 0)), 0
+        self._most, self._stride = most, 1
+
+    def add(self, points: Floats) -> None:
+        due = points[:, -self.seen % self._stride :: self._stride]
+        self.kept = np.concatenate([self.kept, due], axis=1) if self.seen else due
+        self.seen += points.shape[1]
+        if self.kept.shape[1] > self._most:
+            self.kept, self._stride = self.kept[:, ::2], 2 * self._stride

@@ -37,7 +37,7 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
     raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
     best = points[np.where(usable, heights, -np.inf).argmax()]
-    check_indices(target, best)
+    check_indices(target.density, target.arguments, target.centring, best)
     target.check_enumeration(best)
     if target.dim == 0:
         return Starts(points[:1], np.ones(0))

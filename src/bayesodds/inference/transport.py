@@ -160,7 +160,8 @@ class Transport(NamedTuple):
         return in_batches(partial(_pull, jax.device_put(self)), points, batch_size(len(self.order)))
 
 
-def _log_density(normals: Array, log_jacobian: Array) -> Array:
+def proposal_density(normals: Array, log_jacobian: Array) -> Array:
+    """Return the log density of the point that a transport makes of these normals."""
     value = -(normals**2 + np.log(2 * np.pi)).sum(axis=-1) / 2 - log_jacobian
     return jnp.where(jnp.isfinite(value), value, -jnp.inf)
 
@@ -168,13 +169,13 @@ def _log_density(normals: Array, log_jacobian: Array) -> Array:
 @jax.jit
 def _push(transport: Transport, normals: Array) -> tuple[Array, Array]:
     points, log_jacobian = jax.vmap(transport.forward)(normals)
-    return points, _log_density(normals, log_jacobian)
+    return points, proposal_density(normals, log_jacobian)
 
 
 @jax.jit
 def _pull(transport: Transport, points: Array) -> tuple[Array, Array]:
     normals, log_jacobian = jax.vmap(transport.inverse)(points)
-    return normals, _log_density(normals, log_jacobian)
+    return normals, proposal_density(normals, log_jacobian)
 
 
 def assemble(order: np.ndarray, drivers: Drivers, rest: Rest) -> Transport:

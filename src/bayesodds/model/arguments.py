@@ -5,11 +5,13 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from numpyro import handlers
 
 from bayesodds.errors import BayesOddsError, ModelError
 from bayesodds.model.binding import BoundModel
@@ -69,6 +71,16 @@ def _first_to_run(
     raise ModelError(f"The model failed{place}. {reason}") from failure
 
 
+def _code_of(function: Any, depth: int = 4) -> Any:
+    """Return the function's code and that of the functions it wraps, as a decorator does."""
+    wrapped = [getattr(function, name, None) for name in ("func", "fn")]
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # an empty cell
+            wrapped.append(cell.cell_contents)
+    inner = [_code_of(f, depth - 1) for f in wrapped if depth and callable(f)]
+    return getattr(function, "__code__", type(function)), *inner
+
+
 def trace_with_arguments(
     bound: BoundModel, trace: Callable[[Call], T], sites_of: Callable[[Call], Any]
 ) -> T:
@@ -78,7 +90,7 @@ def trace_with_arguments(
     branch on an argument's type, which shows as a change in `sites_of(call)`.
     """
     paths, structure = jax.tree.flatten_with_path(
-        (bound.hyperparameters, bound.data, bound.positional)
+        (bound.hyperparameters, bound.data, bound.positional, bound.edits.pinned)
     )
     leaves = [leaf for _, leaf in paths]
     arrays = {i: _traceable(leaf, path[0].idx == 0) for i, (path, leaf) in enumerate(paths)}
@@ -90,16 +102,15 @@ def trace_with_arguments(
         def run(values: list[Any]) -> Any:
             replaced = dict(zip(order, values, strict=True))
             merged = [replaced.get(i, leaf) for i, leaf in enumerate(leaves)]
-            hyperparameters, data, positional = jax.tree.unflatten(structure, merged)
-            return bound.function(*positional, **data, **hyperparameters)
+            hyperparameters, data, positional, pinned = jax.tree.unflatten(structure, merged)
+            model = bound.function
+            if bound.edits.pinned or bound.edits.priors:
+                model = handlers.substitute(model, substitute_fn=partial(bound.edits.apply, pinned))
+            return model(*positional, **data, **hyperparameters)
 
         return Call(run, [arrays[i] for i in order])
 
-    identity = (
-        getattr(bound.function, "__code__", type(bound.function)),
-        str(structure),
-        candidates,
-    )
+    identity = (_code_of(bound.function), _code_of(trace), str(structure), candidates)
     if identity in _remembered:
         with suppress(Exception):
             return trace(call_with(_remembered[identity]))

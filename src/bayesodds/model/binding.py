@@ -1,8 +1,8 @@
 """Join a model to its data and hyperparameters."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from bayesodds.errors import InputError, suggest
+from bayesodds.model.edits import Edits
 from bayesodds.model.family import Family
 
 Model = Callable[..., Any]
@@ -24,6 +25,11 @@ class BoundModel:
     data: dict[str, Any]
     hyperparameters: dict[str, Any]
     family: Family | None = None
+    edits: Edits = field(default_factory=Edits)
+
+    def edited(self, **edits: Any) -> "BoundModel":
+        """Return the model with some sites changed. A closed form then no longer holds."""
+        return replace(self, family=None, edits=self.edits._replace(**edits))
 
 
 def _unwrap(model: Model) -> tuple[Model, tuple[Any, ...], dict[str, Any]]:
@@ -66,6 +72,12 @@ def data_names(model: Model) -> tuple[str, ...] | None:
         return function.data_names
     named, takes_any = _keyword_parameters(function, positional)
     return None if takes_any else tuple(named)
+
+
+def data_taken(model: Model, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the part of the data that the model takes."""
+    names = data_names(model)
+    return data if names is None else {name: data[name] for name in names if name in data}
 
 
 def _widen(name: str, leaf: Any) -> Any:
@@ -131,3 +143,11 @@ def bind(model: Model, data: Any) -> BoundModel:
         {name: _prepare(name, value) for name, value in data.items()},
         {name: _prepare(name, value) for name, value in hyperparameters.items()},
     )
+
+
+def unbind(bound: BoundModel, freed: Collection[str] = ()) -> Model:
+    """Return the model without its data, and without the hyperparameters named in `freed`."""
+    if bound.family is not None:
+        return bound.family
+    kept = {name: value for name, value in bound.hyperparameters.items() if name not in freed}
+    return partial(bound.function, *bound.positional, **kept)

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from numpyro.distributions.distribution import validation_enabled
 
 from bayesodds.errors import InputError, ModelError
 from bayesodds.model.arguments import Call, trace_with_arguments
@@ -16,20 +15,14 @@ from bayesodds.model.binding import BoundModel
 from bayesodds.model.centring import Centring
 from bayesodds.model.checks import Findings
 from bayesodds.model.density import audit_enumeration, evaluate
-from bayesodds.model.layout import run_forwards
+from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.program import Program
-from bayesodds.model.special_functions import accurate_special_functions
+from bayesodds.model.routine import Routine, tracing
 from bayesodds.model.target import Target
-from bayesodds.numerics.batches import batch_size, in_batches
-from bayesodds.numerics.weights import Floats
+from bayesodds.numerics.batches import batch_size
 
 MAX_ARRAY_SIZE = 200_000_000
 _truly_narrow: set[str] = set()
-
-
-@jax.jit
-def _unconstrain(program: Program, arguments: list[Any], values: dict[str, Array]) -> Array:
-    return jax.vmap(partial(program, arguments))(values)
 
 
 def _trace_target(call: Call) -> Target:
@@ -100,16 +93,16 @@ def _without_stale_constants(trace: Callable[[], Target]) -> Target:
     return target
 
 
-def build_target(bound: BoundModel) -> Target:
+def build_target(bound: BoundModel, must_observe: bool = True) -> Target:
     """Trace the model. Nothing is compiled or evaluated yet."""
-    # Validation makes the density of data outside the support zero, whatever NumPyro's default.
-    with validation_enabled(True), accurate_special_functions():
+    with tracing():
         target = _without_stale_constants(
             partial(trace_with_arguments, bound, _trace_target, _sites_of)
         )
     layout = target.layout
     has_arrays = any(np.ndim(leaf) for leaf in jax.tree.leaves(bound.data))
-    if has_arrays and len(layout.sites) == len(layout.latents) + len(layout.discrete):
+    observes = len(layout.sites) > len(layout.latents) + len(layout.discrete)
+    if must_observe and has_arrays and not observes:
         raise ModelError(
             "The model was given data but observes nothing. Give the outcome's numpyro.sample an "
             "obs= argument, and check that it is not None."
@@ -117,14 +110,11 @@ def build_target(bound: BoundModel) -> Target:
     return target
 
 
-def unconstrain(bound: BoundModel, draws: dict[str, Floats], batch: int) -> Floats:
-    """Map draws of all the continuous latents, by site name, to flat points."""
+def flattener(bound: BoundModel, layout: Layout) -> Routine:
+    """Return the map from values of all the continuous latents, by site name, to a flat point."""
 
-    def trace(call: Call) -> Callable[[dict[str, Floats]], Array]:
-        def flatten(arguments: list[Any], values: dict[str, Array]) -> Array:
-            return run_forwards(call, arguments, jax.random.key(0), values)[1]
+    def flatten(call: Call, arguments: list[Any], values: dict[str, Array]) -> Array:
+        return run_forwards(call, arguments, jax.random.key(0), values)[1]
 
-        program = Program.trace(flatten, call.values, {name: v[0] for name, v in draws.items()})
-        return partial(_unconstrain, program, jax.device_put(call.values))
-
-    return in_batches(trace_with_arguments(bound, trace, _sites_of), draws, batch)
+    example = {latent.name: np.zeros(latent.shape) for latent in layout.latents}
+    return Routine.trace(bound, flatten, example)

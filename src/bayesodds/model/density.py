@@ -15,7 +15,7 @@ from bayesodds.model.arguments import Call
 from bayesodds.model.centring import Centring, PriorShape, place_centred
 from bayesodds.model.checks import Site, any_unmasked
 from bayesodds.model.distributions import unmask, unwrap, widen
-from bayesodds.model.enumeration import both_ways, count_from_zero, sum_out
+from bayesodds.model.enumeration import Runnable, both_ways, count_from_zero, sum_in, sum_out
 from bayesodds.model.layout import Layout
 
 # Larger deterministic sites, typically one value a data row, would dwarf the other draws.
@@ -82,13 +82,24 @@ def _impossible(site: Site) -> Array:
     return any_unmasked(ruled_out, 0, masks)
 
 
+def _placed_as_written(call: Call, layout: Layout, point: Array) -> Runnable:
+    parts = layout.split((point, jax.tree.map(jnp.asarray, Centring.as_written(layout.dim))))
+    return handlers.substitute(call.run, substitute_fn=_placer(parts))
+
+
 def audit_enumeration(
     call: Call, layout: Layout, arguments: list[Any], point: Array, seed: Array
 ) -> Array:
     """Return two log densities that agree if the discrete latents can be summed out."""
-    parts = layout.split((point, jax.tree.map(jnp.asarray, Centring.as_written(layout.dim))))
-    model = handlers.substitute(call.run, substitute_fn=_placer(parts))
+    model = _placed_as_written(call, layout, point)
     return both_ways(model, arguments, layout, jax.random.key(seed))
+
+
+def draw_discrete(
+    call: Call, layout: Layout, arguments: list[Any], point: Array, key: Array
+) -> dict[str, Array]:
+    """Draw the summed-out sites from their posterior, given the continuous ones."""
+    return sum_in(_placed_as_written(call, layout, point), arguments, layout, key)
 
 
 def evaluate(

@@ -16,6 +16,7 @@ from bayesodds.model.distributions import unwrap
 from bayesodds.model.layout import Layout
 
 Runnable = Callable[..., Any]
+_HELPER = "{} position"
 
 
 def _own_name(site: Site) -> str:
@@ -34,7 +35,7 @@ def count_from_zero(site: Site) -> Array | None:
     support = base.enumerate_support(expand=False).ravel()
     position = dist.Categorical(logits=jnp.zeros(len(support)))
     value = support[
-        numpyro.sample(f"{_own_name(site)} position", position.expand(base.batch_shape))
+        numpyro.sample(_HELPER.format(_own_name(site)), position.expand(base.batch_shape))
     ]
     site["fn"] = dist.Normal().expand(jnp.shape(value)).mask(False)
     site["infer"].pop("enumerate", None)
@@ -67,6 +68,22 @@ def sum_out(
         handlers.substitute(model, substitute_fn=_ignore_data), arguments, layout
     )
     return log_joint, log_prior, trace
+
+
+def sum_in(model: Runnable, arguments: list[Any], layout: Layout, key: Array) -> dict[str, Array]:
+    """Return one joint posterior draw of the discrete sites. None of them may be in a scan."""
+    from numpyro.contrib.funsor import config_enumerate, infer_discrete
+
+    inferred = infer_discrete(config_enumerate(model), -layout.plate_depth - 1, rng_key=key)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="funsor")
+        trace = handlers.trace(inferred).get_trace(arguments)
+    # A site that takes its value from a helper has to be worked out again.
+    helpers = {name: _HELPER.format(name) for name in layout.discrete}
+    drawn = [helper if helper in trace else name for name, helper in helpers.items()]
+    replayed = handlers.substitute(model, {name: trace[name]["value"] for name in drawn})
+    trace = handlers.trace(replayed).get_trace(arguments)
+    return {name: trace[name]["value"] for name in layout.discrete}
 
 
 class _Table(dist.CategoricalLogits):

@@ -12,6 +12,11 @@ class Family(ABC):
     """A NumPyro model, `program` at `hyperparameters`, with a closed-form evidence."""
 
     data_names: tuple[str, ...]
+    outcome_name: str  # the one that is observed, for which 0 is always a valid value
+
+    @abstractmethod
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        """Run `program` as this member of the family."""
 
     @staticmethod
     @abstractmethod

@@ -1,23 +1,24 @@
 """Catch an index past the end of an array, which JAX silently clamps."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
 
 from bayesodds.errors import ModelError
-from bayesodds.model.target import Target
-from bayesodds.numerics.weights import Floats
+from bayesodds.model.program import Program
 
 
 @jax.jit
-def _indices(target: Target, point: Array) -> list[Array]:
-    return target.density.lookups()[0](target.arguments, target.centring, point)
+def _indices(program: Program, arguments: tuple[Any, ...]) -> list[Array]:
+    return program.lookups()[0](*arguments)
 
 
-def check_indices(target: Target, point: Floats) -> None:
-    """Refuse a model that indexes out of bounds at `point`, as groups counted from 1 do."""
-    limits = target.density.lookups()[1]
-    for indices, last in zip(_indices(target, point) if limits else [], limits, strict=True):
+def check_indices(program: Program, *arguments: Any) -> None:
+    """Refuse a model that indexes out of bounds at these arguments, as groups counted from 1 do."""
+    limits = program.lookups()[1]
+    for indices, last in zip(_indices(program, arguments) if limits else [], limits, strict=True):
         for index, most in zip(np.asarray(indices).reshape(-1, len(last)).T, last, strict=True):
             if index.max(initial=0) > most:
                 raise ModelError(

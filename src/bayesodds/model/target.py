@@ -87,6 +87,11 @@ class Target:
         values = in_batches(wanted, points, self.batch)
         return {name: values[name] for name in names if name in values}
 
+    def constrain_chains(self, points: Floats) -> dict[str, Floats]:
+        """Like `constrain`, for points shaped (chain, draw, dim)."""
+        values = self.constrain(points.reshape(-1, self.dim))
+        return {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
+
     def prior_shapes(self, points: Floats) -> PriorShape:
         """Return the shape of each coordinate's prior, given the others."""
         return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)

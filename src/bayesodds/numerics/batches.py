@@ -38,4 +38,6 @@ def map_rows(function: Callable[..., Any], rows: tuple[Any, ...], size: int) -> 
     """Like `vmap(function)(*rows)` inside traced code, but at most `size` rows at a time."""
     if len(jax.tree.leaves(rows)[0]) <= size:
         return jax.vmap(function)(*rows)
+    if size == 1:  # not vectorised at all, so that a `lax.switch` runs only one branch
+        return jax.lax.map(lambda row: function(*row), rows)
     return jax.lax.map(lambda row: function(*row), rows, batch_size=size)

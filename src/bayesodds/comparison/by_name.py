@@ -1,0 +1,68 @@
+"""Check and share out the arguments that come as dicts keyed by model name."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+from bayesodds.errors import BayesOddsError, InputError, suggest
+from bayesodds.model.binding import BoundModel, Model, bind, data_names, data_taken
+
+
+def check_keys(argument: str, given: Any, models: Mapping[Any, Any]) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"{argument} must be a dict keyed by model name, not {type(given).__name__}."
+        )
+    for name in given.keys() - models.keys():
+        raise InputError(f"{argument} names no model {name!r}. {suggest(name, map(str, models))}")
+
+
+def prior_probabilities(
+    prior: Mapping[Any, float] | None, models: Mapping[Any, Any]
+) -> dict[Hashable, float]:
+    prior = dict.fromkeys(models, 1.0) if prior is None else prior
+    check_keys("prior", prior, models)
+    for name in models:
+        if name not in prior:
+            raise InputError(f"Model {name!r} has no prior probability. Give all or none.")
+        if not isinstance(prior[name], Real) or not 0 <= prior[name] < math.inf:
+            raise InputError(
+                f"The prior probability of {name!r} must be a number from 0 up, "
+                f"not {prior[name]!r}."
+            )
+    total = sum(prior.values())
+    if total == 0:
+        raise InputError("The prior model probabilities are all 0.")
+    return {name: float(prior[name] / total) for name in models}
+
+
+@contextmanager
+def blaming(name: Hashable) -> Iterator[None]:
+    """Put the model's name in front of any refusal."""
+    try:
+        yield
+    except BayesOddsError as error:
+        error.args = (f"Model {name!r}: {error}",)
+        raise
+
+
+def share_out(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, dict[str, Any]]:
+    """Give each model the data it takes. Data that no model takes are a mistake."""
+    shares, known = {}, dict[str, None]()
+    for name, model in models.items():
+        with blaming(name):
+            shares[name] = data_taken(model, data)
+            known |= dict.fromkeys(data_names(model) or shares[name])
+    for key in data.keys() - known.keys():
+        raise InputError(f"No model takes data named {key!r}. {suggest(key, known)}")
+    return shares
+
+
+def bind_all(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, BoundModel]:
+    bound = {}
+    for name, share in share_out(models, data).items():
+        with blaming(name):
+            bound[name] = bind(models[name], share)
+    return bound

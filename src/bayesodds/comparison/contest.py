@@ -1,0 +1,108 @@
+"""The three ways to run a comparison: model by model, in the product space, or on the prior."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bayesodds.comparison.by_name import blaming, check_keys
+from bayesodds.comparison.product_space import estimate as product_space
+from bayesodds.comparison.product_space.index_chain import IndexChain
+from bayesodds.comparison.product_space.pseudo_priors import pseudo_prior_for
+from bayesodds.comparison.result import Comparison
+from bayesodds.errors import UnreliableError
+from bayesodds.estimators.api import Request, estimate, insist
+from bayesodds.estimators.problem import DRAWS, Problem
+from bayesodds.estimators.result import PRIOR_ONLY, Evidence
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.simulation import prior_draws
+from bayesodds.options import INDEX_METHOD_NAMES
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Bound models with their prior probabilities, and what is asked of them."""
+
+    models: dict[Hashable, BoundModel]
+    prior: dict[Hashable, float]
+    fits: Mapping[Any, Any]
+    request: Request
+    report: Callable[[str], None]
+
+    @cached_property
+    def _problems(self) -> dict[Hashable, Problem]:
+        def report(name: Hashable, text: str) -> None:
+            self.report(f"{name}: {text}")
+
+        return {
+            name: self.request.problem(model, self.fits.get(name), partial(report, name), stream)
+            for stream, (name, model) in enumerate(self.models.items())
+        }
+
+    def _each(self, function: Callable[[Hashable, Problem], Any]) -> dict[Hashable, Any]:
+        results = {}
+        for name, problem in self._problems.items():
+            with blaming(name):
+                results[name] = function(name, problem)
+        return results
+
+    def one_by_one(self) -> Comparison:
+        # A copy of each problem, so that its working memory goes when its estimate is done.
+        evidence = self._each(lambda _, problem: estimate(replace(problem), self.request))
+        return Comparison(evidence, self.prior)
+
+    def on_the_prior(self) -> Comparison:
+        """Leave the data out: every Z is 1, and all draws are independent."""
+
+        def draw(_: Hashable, problem: Problem) -> Evidence:
+            assert problem.target is not None  # building it refuses a faulty model
+            draws = prior_draws(problem.model, DRAWS, problem.rng)
+            return Evidence(0.0, 0.0, PRIOR_ONLY, draws={k: v[None] for k, v in draws.items()})
+
+        index = None
+        if self.request.method in INDEX_METHOD_NAMES:
+            names = tuple(name for name, chance in self.prior.items() if chance)
+            rng = self.request.rng(len(self.models))
+            chances = [self.prior[name] for name in names]
+            index = IndexChain(names, rng.choice(len(names), (4, DRAWS), p=chances))
+        return Comparison(self._each(draw), self.prior, index=index, prior_only=True)
+
+    def in_product_space(self, pseudo_prior: Any) -> Comparison:
+        started, request = time.perf_counter(), self.request
+        product_space.check_count(request.method, len(self.models))
+        choices = pseudo_prior
+        if isinstance(pseudo_prior, str):
+            choices = dict.fromkeys(self.models, pseudo_prior)
+        check_keys("pseudo_prior", choices, self.models)
+        pseudo_priors = self._each(lambda name, p: pseudo_prior_for(p, choices.get(name, "auto")))
+        product_space.check_size(list(self._problems.values()))
+
+        pilots = self._each(lambda _, p: insist(product_space.pilot(p), p, request))
+        # A model that the data rule out can never be visited.
+        possible = {name: found for name, found in pilots.items() if math.isfinite(found.log_z)}
+        if len(possible) < 2:
+            return Comparison(pilots, self.prior)
+        rng = request.rng(len(self.models))
+        joint = product_space.run(
+            request.method, self._problems, pseudo_priors, possible, rng, self.report
+        )
+        failures = dict.fromkeys(f for found in joint.evidence.values() for f in found.failures)
+        if failures and request.on_failure == "raise":
+            automatic = all(choice == "auto" for choice in choices.values())
+            advice = "method 'auto' or a larger target_se" if automatic else "pseudo_prior 'auto'"
+            raise UnreliableError(
+                f"The model probabilities could not be estimated reliably: {'; '.join(failures)}.\n"
+                f"Try {advice}. To see the attempt anyway, set on_failure to 'flag'."
+            )
+        seconds = (time.perf_counter() - started) / len(pilots)
+        evidence = {
+            name: replace(joint.evidence.get(name, found), seconds=seconds)
+            for name, found in pilots.items()
+        }
+        nothing = np.zeros_like(next(iter(joint.errors.values())))
+        errors = np.stack([joint.errors.get(name, nothing) for name in evidence])
+        return Comparison(evidence, self.prior, errors, joint.chain)

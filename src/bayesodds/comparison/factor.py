@@ -1,0 +1,63 @@
+"""A Bayes factor, held on the log scale, and its grade in words."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesodds.numerics.printing import from_log, with_error
+
+# Jeffreys's grades, with the boundaries rounded as is usual.
+_GRADES = (
+    (100, "decisive"),
+    (30, "very strong"),
+    (10, "strong"),
+    (3, "substantial"),
+    (1, "anecdotal"),
+)
+_ROUNDING = 1e-12
+
+
+def _grade(log_factor: float) -> str:
+    if abs(log_factor) <= _ROUNDING or math.isnan(log_factor):
+        return "no"
+    return next(word for least, word in _GRADES if abs(log_factor) >= math.log(least) - _ROUNDING)
+
+
+@dataclass(frozen=True)
+class BayesFactor:
+    """p(data | first) / p(data | second). `se` is the standard error of `log`."""
+
+    first: Hashable
+    second: Hashable
+    log: float
+    se: float
+    reliable: bool
+
+    @property
+    def value(self) -> float:
+        """The factor itself. Past about 1e308 it is infinite, and only `log` holds it."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log))
+
+    @property
+    def grade(self) -> str:
+        """The strength of the evidence in words, the same whichever model it favours."""
+        return _grade(self.log)
+
+    @property
+    def verdict(self) -> str:
+        """The grade and the favoured model, unless the error leaves them open."""
+        if not self.reliable:
+            return "unreliable"
+        if self.grade == "no" or abs(self.log) <= 2 * self.se:
+            return "no evidence either way"
+        grades = dict.fromkeys(_grade(abs(self.log) + side * 2 * self.se) for side in (-1, 1))
+        return f"{' to '.join(grades)} evidence for {self.first if self.log > 0 else self.second}"
+
+    def __repr__(self) -> str:
+        return (
+            f"BF({self.first} : {self.second}) = {from_log(self.log)}, "
+            f"log {with_error(self.log, self.se)}: {self.verdict}"
+        )

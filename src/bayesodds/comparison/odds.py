@@ -1,0 +1,121 @@
+"""Posterior model probabilities and Bayes factors, computed on the log scale."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesodds.comparison.factor import BayesFactor
+from bayesodds.errors import InputError, suggest
+from bayesodds.estimators.result import Evidence
+from bayesodds.numerics.weights import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Odds:
+    """The evidence of each model, and what follows from it under the `prior` probabilities.
+
+    The covariance of the log Z is `errors @ errors.T`. None means that they are independent.
+    """
+
+    evidence: dict[Hashable, Evidence]
+    prior: dict[Hashable, float]
+    errors: Floats | None = None
+
+    @property
+    def reliable(self) -> bool:
+        """Whether every model's evidence is reliable, as each probability depends on all."""
+        return all(result.reliable for result in self.evidence.values())
+
+    def error_of(self, slopes: Mapping[Hashable, Any]) -> Any:
+        """Return the delta-method error of a number or array with these slopes in the log Z."""
+        stacked = np.stack(np.broadcast_arrays(*slopes.values()), axis=-1)
+        with np.errstate(invalid="ignore"):
+            if self.errors is None:
+                parts = stacked * [self.evidence[name].se for name in slopes]
+            else:
+                rows = dict(zip(self.evidence, self.errors, strict=True))
+                parts = stacked @ np.stack([rows[name] for name in slopes])
+            return np.abs(np.hypot.reduce(parts, axis=-1))
+
+    @cached_property
+    def log_probability(self) -> dict[Hashable, float]:
+        """Log posterior probabilities, which stay finite where `probability` underflows."""
+        log_z = np.array([result.log_z for result in self.evidence.values()])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            terms = np.log([self.prior[name] for name in self.evidence]) + (log_z - log_z.max())
+            return dict(zip(self.evidence, map(float, terms - logsumexp(terms)), strict=True))
+
+    @cached_property
+    def probability(self) -> dict[Hashable, float]:
+        return {name: math.exp(value) for name, value in self.log_probability.items()}
+
+    @cached_property
+    def probability_se(self) -> dict[Hashable, float]:
+        shares = np.array(list(self.probability.values()))
+        slopes = -np.tile(shares, (len(shares), 1))
+        np.fill_diagonal(slopes, 0.0)
+        np.fill_diagonal(slopes, -slopes.sum(axis=1))  # 1 - p, without cancelling
+        relative = self.error_of(dict(zip(self.evidence, slopes.T, strict=True)))
+        with np.errstate(invalid="ignore"):
+            return dict(zip(self.evidence, map(float, shares * relative), strict=True))
+
+    @property
+    def best(self) -> Hashable:
+        """The name of the most probable model."""
+        return max(self.evidence, key=self.log_probability.__getitem__)
+
+    @property
+    def possible(self) -> list[Hashable]:
+        """The names of the models that neither the prior nor the data rule out."""
+        return [name for name, value in self.log_probability.items() if value != -math.inf]
+
+    def _check_names(self, names: Iterable[Hashable]) -> None:
+        for name in names:
+            if not isinstance(name, Hashable) or name not in self.evidence:
+                raise InputError(
+                    f"There is no model {name!r}. {suggest(name, map(str, self.evidence))}"
+                )
+
+    def bayes_factor(self, first: Hashable, second: Hashable) -> BayesFactor:
+        """Return the Bayes factor for `first` against `second`."""
+        self._check_names((first, second))
+        top, bottom = self.evidence[first], self.evidence[second]
+        if first == second:
+            return BayesFactor(first, second, 0.0, 0.0, top.reliable)
+        if top.log_z == bottom.log_z == -math.inf:
+            raise InputError(
+                f"The data are impossible under both {first!r} and {second!r}, "
+                "so their Bayes factor is 0/0."
+            )
+        error = float(self.error_of({first: 1.0, second: -1.0}))
+        reliable = top.reliable and bottom.reliable
+        return BayesFactor(first, second, top.log_z - bottom.log_z, error, reliable)
+
+    def inclusion(self, group: Iterable[Hashable], name: str | None = None) -> BayesFactor:
+        """Return the Bayes factor for a group of models against the rest.
+
+        It is their posterior odds over their prior odds. `name` labels the group.
+        """
+        members = [group] if not isinstance(group, Iterable) or isinstance(group, str) else [*group]
+        self._check_names(members)
+        log_factor, slopes = 0.0, dict[Hashable, float]()
+        for sign, inside in ((1, True), (-1, False)):
+            side = [n for n in self.evidence if (n in members) == inside and self.prior[n]]
+            if not side:
+                raise InputError(
+                    "An inclusion Bayes factor needs a model with prior probability "
+                    f"{'in' if inside else 'outside'} the group."
+                )
+            logs = np.array([self.log_probability[n] for n in side])
+            total = float(logsumexp(logs))
+            log_factor += sign * (total - math.log(sum(self.prior[n] for n in side)))
+            weights = np.exp(logs - total) if math.isfinite(total) else np.zeros(len(side))
+            slopes |= dict(zip(side, sign * weights, strict=True))
+        label = name or " + ".join(map(str, dict.fromkeys(members)))
+        error = float(self.error_of(slopes))
+        return BayesFactor(label, "the rest", log_factor, error, self.reliable)

@@ -1,0 +1,111 @@
+"""What a config asks of a finished comparison: inclusion factors, averages and predictions."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesodds.comparison.factor import BayesFactor
+from bayesodds.comparison.prediction import PredictiveDensity
+from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.summary import Averaged
+from bayesodds.edges.config import Config, PredictEntry
+from bayesodds.edges.models import Workshop
+from bayesodds.edges.tables import Scaling, load_new_table
+from bayesodds.errors import BayesOddsError, InputError
+
+
+@dataclass
+class Answers:
+    """`errors` names the questions that failed. They do not cost the comparison itself."""
+
+    inclusion: dict[str, BayesFactor] = field(default_factory=dict)
+    averages: dict[str, Averaged] = field(default_factory=dict)
+    predictions: dict[str, Averaged] = field(default_factory=dict)
+    densities: dict[str, PredictiveDensity] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+    def text(self) -> str:
+        blocks = [
+            "\n".join(f"Inclusion {factor}" for factor in self.inclusion.values()),
+            *map(str, self.averages.values()),
+            *(f"Prediction {name}:\n{draws}" for name, draws in self.predictions.items()),
+            *(f"Prediction {name}: {density}" for name, density in self.densities.items()),
+        ]
+        return "\n\n".join(filter(None, blocks))
+
+
+def model_name(config: Config, text: Any) -> Hashable:
+    """TOML keys are text, but an index names its models by number."""
+    numbered = config.index is not None and str(text).removeprefix("-").isdecimal()
+    return int(text) if numbered else text
+
+
+def _by_model(config: Config, given: Any) -> Any:
+    if not isinstance(given, Mapping):
+        return given
+    return {model_name(config, name): value for name, value in given.items()}
+
+
+def _new_data(
+    config: Config, entry: PredictEntry, folder: Path, scalings: Mapping[str, Scaling]
+) -> dict[str, Any] | None:
+    data = dict(entry.data)
+    if entry.path is not None and config.data_file is not None:
+        data |= load_new_table(folder, config.data_file, entry.path, entry.unknown)
+    for name in data.keys() & scalings.keys() - {*entry.unknown}:
+        try:
+            data[name] = scalings[name].apply(np.asarray(data[name], float))
+        except ValueError as error:
+            raise InputError(f"The new {name!r} is not shaped like the fitted one.") from error
+    return data or None
+
+
+class Questions:
+    """Reads its files on construction, so that a missing one is refused before the work."""
+
+    def __init__(
+        self, config: Config, folder: Path, workshop: Workshop, scalings: Mapping[str, Scaling]
+    ) -> None:
+        self._config = config
+        self._quantities = {
+            name: workshop.function(entry.function)
+            if entry.function
+            else _by_model(config, entry.site or name)
+            for name, entry in config.average.items()
+        }
+        self._data = {
+            name: _new_data(config, entry, folder, scalings)
+            for name, entry in config.predict.items()
+        }
+
+    def answer(self, comparison: Comparison) -> Answers:
+        config, answers = self._config, Answers()
+
+        def ask(table: str, name: str, found: dict[str, Any], question: Callable[[], Any]) -> None:
+            try:
+                found[name] = question()
+            except BayesOddsError as error:
+                answers.errors.append(f"{table}.{name}: {error}")
+
+        for name, group in config.inclusion.items():
+            members = [model_name(config, member) for member in group]
+            ask("inclusion", name, answers.inclusion, partial(comparison.inclusion, members, name))
+        for name, quantity in self._quantities.items():
+            absent = config.average[name].absent
+            average = partial(comparison.average, quantity, absent=absent, name=name)
+            ask("average", name, answers.averages, average)
+        for name, entry in config.predict.items():
+            method = comparison.predictive_density if entry.density else comparison.predict
+            site, data = _by_model(config, entry.site), self._data[name]
+            question = partial(method, data, site=site, fresh=entry.fresh, seed=config.seed)
+            ask(
+                "predict",
+                name,
+                answers.densities if entry.density else answers.predictions,
+                question,
+            )
+        return answers

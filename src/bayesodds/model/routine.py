@@ -1,0 +1,67 @@
+"""A function of a bound model, compiled once for all data of the same shape."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+from numpyro.distributions.distribution import validation_enabled
+
+from bayesodds.model.arguments import Call, trace_with_arguments
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.indices import check_indices
+from bayesodds.model.program import Program
+from bayesodds.model.special_functions import accurate_special_functions
+from bayesodds.numerics.batches import batch_size, in_batches
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """The settings under which a model runs."""
+    # Validation makes the density of data outside the support zero, whatever NumPyro's default.
+    with validation_enabled(True), accurate_special_functions():
+        yield
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Routine:
+    """As a pytree its leaves are the model's data and hyperparameters."""
+
+    arguments: list[Any]
+    program: Program
+    batch: int = field(metadata={"static": True})
+
+    @classmethod
+    def trace(
+        cls, bound: BoundModel, function: Callable[[Call, list[Any], Any], Any], example: Any
+    ) -> "Routine":
+        """Trace `function(call, arguments, row)` for rows shaped like `example`."""
+
+        def outputs(call: Call) -> Any:
+            return jax.tree.structure(jax.eval_shape(partial(function, call), call.values, example))
+
+        def trace(call: Call) -> Routine:
+            program = Program.trace(partial(function, call), call.values, example)
+            _, largest, factorisation = program.measure()
+            return cls(jax.device_put(call.values), program, batch_size(largest, factorisation))
+
+        with tracing():
+            return trace_with_arguments(bound, trace, outputs)
+
+    def __call__(self, row: Any) -> Any:
+        return self.program(self.arguments, row)
+
+    def rows(self, rows: Any) -> Any:
+        """Return the results for many rows, as NumPy arrays."""
+        return in_batches(partial(_rows, self), rows, self.batch)
+
+    def check_indices(self, row: Any) -> None:
+        check_indices(self.program, self.arguments, row)
+
+
+@jax.jit
+def _rows(routine: Routine, rows: Any) -> Any:
+    return jax.vmap(routine)(rows)

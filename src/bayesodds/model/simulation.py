@@ -1,0 +1,144 @@
+"""Run a model forwards from given latent values: prior draws, predictions and their densities."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+
+from bayesodds.errors import InputError, NotApplicableError
+from bayesodds.model.arguments import Call
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.checks import Site
+from bayesodds.model.density import MAX_DETERMINISTIC_SIZE, draw_discrete
+from bayesodds.model.distributions import unwrap, widen
+from bayesodds.model.layout import Layout, run_forwards
+from bayesodds.model.routine import Routine
+from bayesodds.numerics.weights import Floats, resample
+
+Trace = dict[str, Site]
+_MOST_CANDIDATES = 2**20
+
+
+class Row(NamedTuple):
+    """The seed of one run, and the values of the latent sites that it does not draw."""
+
+    seed: Any
+    given: dict[str, Any]
+
+    @classmethod
+    def many(cls, count: int, given: dict[str, Floats], rng: np.random.Generator) -> "Row":
+        return cls(rng.integers(2**63, size=count), given)
+
+    def at(self, index: Any) -> "Row":
+        return Row(self.seed[index], {name: values[index] for name, values in self.given.items()})
+
+
+def is_factor(site: Site) -> bool:
+    return isinstance(unwrap(site["fn"])[0], dist.Unit)
+
+
+def _draw(site: Site, shape: tuple[int, ...]) -> Array:
+    fn = site["fn"]
+    try:
+        return fn.expand(shape[: len(shape) - fn.event_dim]).sample(numpyro.prng_key())
+    except NotImplementedError as error:
+        raise NotApplicableError(
+            f"The distribution at site {site['name']!r} cannot be sampled."
+        ) from error
+
+
+def _check_fit(site: Site, value: Array) -> None:
+    in_scan = site["infer"].get("_scan_current_index") is not None
+    expected = tuple(site["fn"].shape(site["kwargs"]["sample_shape"]))
+    if value.shape[in_scan:] != expected:
+        raise InputError(
+            f"With the new data, site {site['name']!r} has shape {expected}, but it was fitted "
+            f"with shape {value.shape}. If it belongs to new units, name it in fresh."
+        )
+
+
+def run(call: Call, arguments: list[Any], row: Row, redraw_data: bool = False) -> Trace:
+    """Return the trace of one run. Latents that are not given come from their priors."""
+
+    def choose(site: Site) -> Any:
+        if site["type"] != "sample" or is_factor(site):
+            return None
+        site["fn"] = widen(site["fn"])
+        if site["name"] in row.given:
+            _check_fit(site, row.given[site["name"]])
+            return row.given[site["name"]]
+        shape = site["fn"].shape(site["kwargs"]["sample_shape"])
+        if not site["is_observed"]:
+            return _draw(site, shape)
+        if redraw_data:
+            return _draw(site, jnp.broadcast_shapes(shape, jnp.shape(site["value"])))
+        return None
+
+    chosen = handlers.substitute(call.run, substitute_fn=choose)
+    return handlers.trace(handlers.seed(chosen, jax.random.key(row.seed))).get_trace(arguments)
+
+
+def simulator(
+    bound: BoundModel, read: Callable[[Trace], Any], rows: Row, redraw_data: bool = False
+) -> Routine:
+    """Return the routine that gives `read(trace)` for each of these rows."""
+
+    def simulate(call: Call, arguments: list[Any], row: Row) -> Any:
+        return read(run(call, arguments, row, redraw_data))
+
+    return Routine.trace(bound, simulate, rows.at(0))
+
+
+def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+    """Return independent prior draws of the latent and deterministic sites."""
+    names: list[str] = []
+
+    def read(trace: Trace) -> tuple[dict[str, Array], Array]:
+        names[:] = [
+            name
+            for name, site in trace.items()
+            if (site["type"] == "sample" and not site["is_observed"])
+            or (
+                site["type"] == "deterministic"
+                and jnp.size(site["value"]) <= MAX_DETERMINISTIC_SIZE
+            )
+        ]
+        weights = [trace[name]["fn"].log_factor for name in bound.edits.pinned if name in trace]
+        return {name: trace[name]["value"] for name in names}, sum(weights, jnp.zeros(()))
+
+    rows = Row.many(count, {}, rng)
+    routine = simulator(bound, read, rows)
+    if bound.edits.weighed:  # given the pinned value, the sites above it have another prior
+        rows = Row.many(min(64 * count, _MOST_CANDIDATES), {}, rng)
+        log_weights = simulator(bound, lambda trace: read(trace)[1], rows).rows(rows)
+        rows = rows.at(resample(log_weights, count, rng))
+    values, _ = routine.rows(rows)
+    return {name: values[name] for name in names}
+
+
+def discrete_draws(
+    bound: BoundModel, layout: Layout, rows: Row, fresh: Collection[str]
+) -> dict[str, Floats]:
+    """Return posterior draws of the summed-out sites, one for each row of continuous latents."""
+    wanted = [name for name in layout.discrete if name not in fresh]
+    if not wanted:
+        return {}
+
+    def draw(call: Call, arguments: list[Any], row: Row) -> dict[str, Array]:
+        trace, key = run(call, arguments, row), jax.random.key(row.seed + 1)
+        if any(trace[name].get("_control_flow_done") for name in layout.discrete):
+            raise NotApplicableError(
+                "Discrete latents in a scan cannot be drawn from their posterior. To predict a "
+                f"new series, name {', '.join(map(repr, layout.discrete))} in fresh."
+            )
+        point = run_forwards(call, arguments, key, row.given)[1]
+        values = draw_discrete(call, layout, arguments, point, key)
+        return {name: values[name].reshape(jnp.shape(trace[name]["value"])) for name in wanted}
+
+    return Routine.trace(bound, draw, rows.at(0)).rows(rows)
