@@ -59,9 +59,7 @@ def studies() -> Iterator[Study]:
 
 
 def main(seeds: int) -> None:
-    print(
-        "| problem | method | stated error | RMSE | worst, in errors | index ESS | first s | later s |"
-    )
+    print("| problem | method | stated | RMSE | worst / stated | index ESS | first s | later s |")
     print("|---" * 8 + "|")
     for title, arguments, truth in studies():
         for method in ("enumerate", "gibbs"):
