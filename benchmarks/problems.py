@@ -73,33 +73,39 @@ def regression_data(rows: int, seed: int = 0) -> dict[str, Any]:
     return {"x": x, "y": 1 + x @ [0.8, 0.3, 0.0] + rng.normal(size=rows)}
 
 
-def centred(group: Array, y: Array, noise: Array, groups: int, scale: float = 5.0) -> None:
-    mu = sample("mu", dist.Normal(0.0, 5.0))
+def centred(
+    group: Array, y: Array, noise: Array, groups: int, scale: float = 5.0, mean_scale: float = 5.0
+) -> None:
+    mu = sample("mu", dist.Normal(0.0, mean_scale))
     tau = sample("tau", dist.HalfCauchy(scale))
     with plate("groups", groups):
         theta = sample("theta", dist.Normal(mu, tau))
     sample("y", dist.Normal(theta[group], noise), obs=y)
 
 
-def noncentred(group: Array, y: Array, noise: Array, groups: int, scale: float = 5.0) -> None:
-    mu = sample("mu", dist.Normal(0.0, 5.0))
+def noncentred(
+    group: Array, y: Array, noise: Array, groups: int, scale: float = 5.0, mean_scale: float = 5.0
+) -> None:
+    mu = sample("mu", dist.Normal(0.0, mean_scale))
     tau = sample("tau", dist.HalfCauchy(scale))
     with plate("groups", groups):
         theta = deterministic("theta", mu + tau * sample("z", dist.Normal(0.0, 1.0)))
     sample("y", dist.Normal(theta[group], noise), obs=y)
 
 
-def hierarchy_log_z(group: Any, y: Any, noise: Any, groups: int, scale: float = 5.0) -> float:
+def hierarchy_log_z(
+    group: Any, y: Any, noise: Any, groups: int, scale: float = 5.0, mean_scale: float = 5.0
+) -> float:
     """Integrate the normal levels in closed form, and log tau by Simpson's rule."""
     variance = 1 / np.bincount(group, noise**-2.0, groups)
     mean = variance * np.bincount(group, y / noise**2, groups)
     within = stats.norm.logpdf(y, mean[group], noise).sum() + np.log(2 * np.pi * variance).sum() / 2
     log_tau = np.linspace(-25, 12, 14_801)
     total = variance + np.exp(2 * log_tau)[:, None]
-    precision, pull = (1 / total).sum(1) + 1 / 25, (mean / total).sum(1)
+    precision, pull = (1 / total).sum(1) + mean_scale**-2, (mean / total).sum(1)
     between = (
         stats.norm.logpdf(mean, 0, total**0.5).sum(1)
-        + (pull**2 / precision - np.log(25 * precision)) / 2
+        + (pull**2 / precision - np.log(mean_scale**2 * precision)) / 2
     )
     terms = between + stats.halfcauchy.logpdf(np.exp(log_tau), 0, scale) + log_tau
     return within + terms.max() + np.log(integrate.simpson(np.exp(terms - terms.max()), x=log_tau))

@@ -22,12 +22,16 @@ if TYPE_CHECKING:
     from bayesodds.edges import plots
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.result import Evidence
+    from bayesodds.sensitivity.api import random_splits, sequential, sweep
+    from bayesodds.sensitivity.bounds import bounds
+    from bayesodds.sensitivity.robustness import Bounds
 
 __version__ = "0.1.0"
 __all__ = [
     "Averaged",
     "BayesFactor",
     "BayesOddsError",
+    "Bounds",
     "Comparison",
     "Evidence",
     "IndexChain",
@@ -37,23 +41,32 @@ __all__ = [
     "PredictiveDensity",
     "Summary",
     "UnreliableError",
+    "bounds",
     "compare",
     "evidence",
     "families",
     "plots",
+    "random_splits",
+    "sequential",
+    "sweep",
 ]
 
 # Loaded on first use, so that the command line can answer --help without importing JAX.
 _HOMES = {
     "Averaged": "comparison.summary",
     "BayesFactor": "comparison.factor",
+    "Bounds": "sensitivity.robustness",
     "Comparison": "comparison.result",
     "Evidence": "estimators.result",
     "IndexChain": "comparison.product_space.index_chain",
     "PredictiveDensity": "comparison.prediction",
     "Summary": "comparison.summary",
+    "bounds": "sensitivity.bounds",
     "compare": "comparison.api",
     "evidence": "estimators.api",
+    "random_splits": "sensitivity.api",
+    "sequential": "sensitivity.api",
+    "sweep": "sensitivity.api",
 }
 _MODULES = {"families": "families", "plots": "edges.plots"}
 

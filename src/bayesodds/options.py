@@ -4,6 +4,7 @@ DEVICES = ("auto", "cpu", "gpu")
 FAILURE_POLICIES = ("raise", "flag")
 METHOD_NAMES = ("auto", "exact", "grid", "prior", "gelfand-dey", "importance", "bridge")
 INDEX_METHOD_NAMES = ("enumerate", "gibbs")
+SURFACE_METHOD_NAMES = (*METHOD_NAMES, "reweight")
 PSEUDO_PRIOR_NAMES = ("auto", "prior")
 LEAST_TARGET_SE = 1e-5
 FAMILY_NAMES = ("BetaBernoulli", "PointBernoulli")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,52 @@ from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabiliti
 from bayesodds.comparison.contest import Contest
 from bayesodds.comparison.own_index import Split, split
 from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.training import trained
 from bayesodds.errors import InputError, ModelError
 from bayesodds.estimators.api import Request
+from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.numerics.scope import computing
-from bayesodds.options import INDEX_METHOD_NAMES, METHOD_NAMES
+from bayesodds.options import INDEX_METHOD_NAMES, LEAST_TARGET_SE, METHOD_NAMES
 
 
-def _without_index_prior(comparison: Comparison, parts: Split) -> Comparison:
-    """Turn estimates of p(data, index) into ones of p(data | index)."""
-    own = np.diag(list(parts.prior_errors.values()))
-    evidence: dict[Hashable, Any] = {
-        value: replace(
-            comparison.evidence[value],
-            log_z=comparison.evidence[value].log_z - math.log(chance),
-            se=math.hypot(comparison.evidence[value].se, parts.prior_errors[value]),
+def _divided(whole: Comparison, part: Mapping[Hashable, Evidence]) -> Comparison:
+    """Divide each Z by that of `part`, which was estimated independently."""
+    evidence = {
+        name: replace(
+            found,
+            log_z=found.log_z - part[name].log_z,
+            se=math.hypot(found.se, part[name].se),
+            failures=(
+                *found.failures,
+                *(f"on the training data, {f}" for f in part[name].failures),
+            ),
+            seconds=found.seconds + part[name].seconds,
         )
+        for name, found in whole.evidence.items()
+    }
+    own = np.diag([found.se for found in part.values()])
+    errors = None if whole.errors is None else np.hstack([whole.errors, own])
+    return replace(whole, evidence=evidence, errors=errors)
+
+
+def _given_training(whole: Comparison, part: Comparison) -> Comparison:
+    """Turn estimates of p(data) into ones of p(the rest | training data)."""
+    for name, found in part.evidence.items():
+        if found.log_z == -math.inf:
+            raise ModelError(
+                f"Model {name!r} rules out the training data, so it cannot be trained."
+            )
+    return replace(_divided(whole, part.evidence), trained=True)
+
+
+def _given_index(whole: Comparison, parts: Split) -> Comparison:
+    """Turn estimates of p(data, index) into ones of p(data | index)."""
+    chances: dict[Hashable, Evidence] = {
+        value: Evidence(math.log(chance), parts.prior_errors[value], "prior")
         for value, chance in parts.prior.items()
     }
-    errors = None if comparison.errors is None else np.hstack([comparison.errors, own])
-    return replace(comparison, evidence=evidence, errors=errors)
+    return _divided(whole, chances)
 
 
 def _check_form(models: Any, index: Any, prior: Any, posterior: Any) -> None:
@@ -57,6 +84,7 @@ def compare(
     method: str = "auto",
     pseudo_prior: str | Mapping[Any, Any] = "auto",
     prior_only: bool = False,
+    training: Any = None,
     seed: int = 0,
     target_se: float = 0.01,
     posterior: Mapping[Any, Any] | None = None,
@@ -76,6 +104,8 @@ def compare(
         pseudo_prior: For those two, "auto", "prior", or a dict by name. Its values may also be
             distributions by site name, or a model whose prior is to be used.
         prior_only: Leave the likelihood out, and draw from the prior.
+        training: The part of the data that updates every prior first, so that the models are
+            compared on the rest: a dict of data, row numbers, a mask, or a fraction.
         posterior: Existing fits, by name, for any of the models.
 
     The other arguments are those of `evidence`, and apply to each model.
@@ -94,6 +124,8 @@ def compare(
         raise InputError("Only the methods 'enumerate' and 'gibbs' use a pseudo_prior.")
     if not isinstance(prior_only, bool):
         raise InputError(f"prior_only must be True or False, not {prior_only!r}.")
+    if prior_only and training is not None:
+        raise InputError("Give prior_only or training, not both.")
 
     with computing(device):
         parts = None
@@ -107,12 +139,25 @@ def compare(
         fits = {} if posterior is None else posterior
         check_keys("posterior", fits, bound)
         contest = Contest(bound, chances, fits, request, progress or (lambda _: None))
+        run = (
+            partial(Contest.in_product_space, pseudo_prior=pseudo_prior)
+            if joint
+            else Contest.one_by_one
+        )
         if prior_only:
             result = contest.on_the_prior()
+        elif training is not None:
+            part = trained(bound, check_mapping(data), training)
+            # The two errors add up to the target.
+            tighter = replace(request, target_se=max(target_se / math.sqrt(2), LEAST_TARGET_SE))
+            # The training data need no index, and their posteriors are not those of the given fits.
+            alone = replace(tighter, method="auto" if joint else method, seed=seed + 2**32)
+            on_part = replace(contest, models=part, fits={}, request=alone).one_by_one()
+            result = _given_training(run(replace(contest, request=tighter)), on_part)
+        elif parts is not None and any(model.edits.weighed for model in bound.values()):
+            result = _given_index(run(contest), parts)
         else:
-            result = contest.in_product_space(pseudo_prior) if joint else contest.one_by_one()
-            if parts is not None and any(model.edits.weighed for model in bound.values()):
-                result = _without_index_prior(result, parts)
+            result = run(contest)
     if all(found.log_z == -math.inf or not chances[n] for n, found in result.evidence.items()):
         raise ModelError(
             "The data are impossible under every model that has any prior probability."

@@ -150,8 +150,7 @@ def _prepare(
             rows = Row.many(len(rows.seed), {s: v for s, v in given.items() if s not in fresh}, rng)
             if new.data is not None or name in own:
                 bound = _rebind(bound, shares[name] | check_mapping(own.get(name)), density)
-            ignored = (*latents[name], *bound.edits.pinned)
-            observed = [site for site in layout.sites if site not in ignored]
+            observed = [site for site, _ in layout.observed if site not in bound.edits.pinned]
             wanted = sites.get(name) if isinstance(new.site, Mapping) else new.site
             with _explaining_blanks(bound):
                 read = partial(_read, observed, wanted, density)

@@ -31,6 +31,7 @@ class Comparison(Tabulated, Odds):
 
     index: IndexChain | None = None
     prior_only: bool = False
+    trained: bool = False
     models: dict[Hashable, BoundModel] = field(default_factory=dict)
     device: str = "auto"
 
@@ -124,6 +125,7 @@ class Comparison(Tabulated, Odds):
             notes = [repr(self.bayes_factor(self.best, n)) for n in self.evidence if n != self.best]
             if self.index is not None:
                 notes.append(f"{self.index}. Visits are rebalanced, and are not probabilities.")
+        notes += ["Each log Z is of the rest of the data, given the training part."] * self.trained
         failed: dict[str, list[str]] = {}
         for name, result in self.evidence.items():
             failed.setdefault("; ".join(result.failures), []).append(str(name))

@@ -50,9 +50,9 @@ class Request:
                 f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}."
             )
 
-    def rng(self, stream: int) -> np.random.Generator:
+    def rng(self, *stream: int) -> np.random.Generator:
         """Return the seed's random numbers for one purpose."""
-        return np.random.default_rng(np.random.SeedSequence(int(self.seed), spawn_key=(stream,)))
+        return np.random.default_rng(np.random.SeedSequence(int(self.seed), spawn_key=stream))
 
     def problem(
         self, model: BoundModel, posterior: Any, report: Callable[[str], None], stream: int = 0

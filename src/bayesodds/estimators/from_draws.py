@@ -36,5 +36,5 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
         chains.shorten_steps()
         result, _ = method(problem, chains)
     every = chains.kept().reshape(-1, target.dim)
-    problem.fit = Fit(Mixture((chains.transport,)), every, chains.tuning)
+    problem.fit = Fit(Mixture((chains.transport,)), every, chains)
     return replace(result, attempts=attempts)

@@ -5,16 +5,16 @@ import numpy as np
 from bayesodds.estimators.problem import DRAWS, Fit, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import check_weights, replicate_error
-from bayesodds.inference.mixture import Mixture, adapt, log_ratio
+from bayesodds.inference.mixture import Mixture, adapt
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.inference.transport import gaussian
 from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 # Below this share of effective draws the proposal has the wrong shape, and chains do better.
-_LEAST_SHARE = 0.03
+LEAST_SHARE = 0.03
 
 
-def _first_proposal(problem: Problem) -> Mixture:
+def first_proposal(problem: Problem) -> Mixture:
     if problem.posterior is not None and len(problem.landscape.modes.found) == 1:
         return Mixture((problem.given.transport,))
     return Mixture(
@@ -27,18 +27,16 @@ def _first_proposal(problem: Problem) -> Mixture:
 
 def estimate(problem: Problem) -> Evidence:
     target = problem.landscape.target
-    mixture, share = adapt(target, _first_proposal(problem), problem.rng, problem.report)
+    mixture, share = adapt(target, first_proposal(problem), problem.rng, problem.report)
     sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
     reservoir = Reservoir(DRAWS, target.dim, problem.rng)
     blocks, drawn, doubts = [], 0, 0
     while True:
-        count = drawn or (first_count(target.cost) if share >= _LEAST_SHARE else 64)
+        count = drawn or (first_count(target.cost) if share >= LEAST_SHARE else 64)
         for normals in sobol.take(count):
-            points, log_proposal, _ = mixture.draw(normals.reshape(-1, target.dim))
-            points = points.reshape(-1, target.dim)
-            block = log_ratio(target.log_joints(points), log_proposal.ravel())
-            reservoir.add(points, block)
-            blocks.append(np.hstack([*block.reshape(-1, *normals.shape[:2])]))
+            points, block = mixture.weigh(target, normals)
+            reservoir.add(points.reshape(-1, target.dim), block.ravel())
+            blocks.append(block)
         drawn += count
         log_weights = np.hstack(blocks)
         error = replicate_error(log_weights)
@@ -46,10 +44,10 @@ def estimate(problem: Problem) -> Evidence:
         problem.report(f"importance: {log_weights.size:,} draws, standard error {error:.2g}")
         if (
             min(share, diagnostics["ess"] * len(mixture.components) / log_weights.size)
-            < _LEAST_SHARE
+            < LEAST_SHARE
         ):
             failures = [
-                f"the proposal fits poorly (under {_LEAST_SHARE:.0%} of draws are effective)"
+                f"the proposal fits poorly (under {LEAST_SHARE:.0%} of draws are effective)"
             ]
             break
         # A bounded tail looks lighter once more of it has been seen, so look again twice.

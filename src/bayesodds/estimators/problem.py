@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesodds.estimators.result import Evidence, Grid
+from bayesodds.inference.chains import Chains
 from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
@@ -32,7 +33,11 @@ class Fit(NamedTuple):
 
     proposal: Mixture
     points: Floats
-    tuning: Tuning = FIRST_TUNING
+    chains: Chains | None = None
+
+    @property
+    def tuning(self) -> Tuning:
+        return FIRST_TUNING if self.chains is None else self.chains.tuning
 
 
 @dataclass
@@ -44,12 +49,13 @@ class Problem:
     target_se: float
     posterior: Any
     report: Callable[[str], None]
+    traced: Target | None = None  # the model, if it has been traced already
     fit: Fit | None = None  # left by the last method that fitted a proposal
 
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
         self.report("compiling the model")
-        target = build_target(self.model)
+        target = self.traced or build_target(self.model)
         return target, find_starts(target, self.rng)
 
     @property
@@ -91,6 +97,17 @@ class Problem:
         """The sampling error to reach. Above 0.05 the error estimate itself cannot be trusted."""
         return float(np.sqrt(min(self.target_se, 0.05) ** 2 - DENSITY_ERROR**2))
 
+    def beyond_reach(self, points: Floats) -> list[str]:
+        """Return a failure for each site that has a posterior draw where its density is inexact."""
+        layout = self.target.layout
+        beyond = (
+            (np.abs(points) > layout.by_coordinate("reach")).reshape(-1, layout.dim).any(axis=0)
+        )
+        return [
+            f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
+            for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
+        ]
+
     def conclude(
         self,
         method: str,
@@ -114,11 +131,7 @@ class Problem:
                 f"the standard error would not fall below {self.goal:.2g} "
                 f"within the work budget (it reached {se:.2g})"
             )
-        beyond = (np.abs(points) > layout.by_coordinate("reach")).mean(axis=(0, 1)) > 0
-        failures += [
-            f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
-            for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
-        ]
+        failures += self.beyond_reach(points)
         draws = target.constrain_chains(points)
         diagnostics = {"dim": layout.dim} | diagnostics
         return Evidence(

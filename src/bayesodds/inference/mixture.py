@@ -36,6 +36,17 @@ class Mixture:
         every[np.arange(len(heavy)), np.arange(len(heavy))] = own
         return points, log_mean_exp(every, axis=0), own
 
+    def weigh(self, target: Target, normals: Floats) -> tuple[Floats, Floats]:
+        """Return points and log weights, by (replicate, draw), for normals with those axes."""
+        points, log_proposal, _ = self.draw(normals.reshape(-1, target.dim))
+        log_weights = log_ratio(
+            target.log_joints(points.reshape(-1, target.dim)), log_proposal.ravel()
+        )
+        return (
+            np.hstack([*points.reshape(-1, *normals.shape)]),
+            np.hstack([*log_weights.reshape(-1, *normals.shape[:2])]),
+        )
+
 
 def log_ratio(log_joint: Floats, log_proposal: Floats) -> Floats:
     """Return log weights. A point so far out that the proposal overflowed has none."""

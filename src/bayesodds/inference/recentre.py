@@ -21,6 +21,13 @@ class Landscape:
     modes: Modes
     convert: Callable[[Floats], Floats]
 
+    def restore(self, points: Floats) -> Floats:
+        """Undo `convert`."""
+        centring = jax.device_get(self.target.centring)
+        if not centring.active.any():
+            return points
+        return centring.restore(points, self.target.prior_shapes(points))
+
 
 def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:
     widths = 1 / np.linalg.norm(mode.unfactor, axis=0)

@@ -25,10 +25,14 @@ _remembered: dict[Any, frozenset[int]] = {}
 
 @dataclass(frozen=True)
 class Call:
-    """`run(values)` calls the model with `values` in place of its traced arguments."""
+    """`run(values)` calls the model with `values` in place of its traced arguments.
+
+    `names` has the keyword of each value that is a whole argument, and None for a part of one.
+    """
 
     run: Callable[[list[Any]], Any]
     values: list[Any]
+    names: tuple[Any, ...]
 
 
 def _traceable(leaf: Any, is_hyperparameter: bool) -> Any:
@@ -89,10 +93,12 @@ def trace_with_arguments(
     A model may need some as plain values: a plate's size, say, or `np.unique(group)`. Or it may
     branch on an argument's type, which shows as a change in `sites_of(call)`.
     """
+    edits = bound.edits
     paths, structure = jax.tree.flatten_with_path(
-        (bound.hyperparameters, bound.data, bound.positional, bound.edits.pinned)
+        (bound.hyperparameters, bound.data, edits.weights, bound.positional, edits.pinned)
     )
     leaves = [leaf for _, leaf in paths]
+    names = [path[1].key if len(path) == 2 and path[0].idx < 3 else None for path, _ in paths]
     arrays = {i: _traceable(leaf, path[0].idx == 0) for i, (path, leaf) in enumerate(paths)}
     candidates = frozenset(i for i, array in arrays.items() if array is not None)
 
@@ -102,13 +108,17 @@ def trace_with_arguments(
         def run(values: list[Any]) -> Any:
             replaced = dict(zip(order, values, strict=True))
             merged = [replaced.get(i, leaf) for i, leaf in enumerate(leaves)]
-            hyperparameters, data, positional, pinned = jax.tree.unflatten(structure, merged)
+            hyperparameters, data, weights, positional, pinned = jax.tree.unflatten(
+                structure, merged
+            )
             model = bound.function
-            if bound.edits.pinned or bound.edits.priors:
-                model = handlers.substitute(model, substitute_fn=partial(bound.edits.apply, pinned))
+            if any(edits):
+                model = handlers.substitute(
+                    model, substitute_fn=partial(edits.apply, pinned, weights)
+                )
             return model(*positional, **data, **hyperparameters)
 
-        return Call(run, [arrays[i] for i in order])
+        return Call(run, [arrays[i] for i in order], tuple(names[i] for i in order))
 
     identity = (_code_of(bound.function), _code_of(trace), str(structure), candidates)
     if identity in _remembered:

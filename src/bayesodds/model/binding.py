@@ -31,6 +31,17 @@ class BoundModel:
         """Return the model with some sites changed. A closed form then no longer holds."""
         return replace(self, family=None, edits=self.edits._replace(**edits))
 
+    def setting(self, values: Mapping[str, Any]) -> "BoundModel":
+        """Return the model with other values for some data, hyperparameters or weights."""
+
+        def updated(old: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: values.get(name, value) for name, value in old.items()}
+
+        changed = replace(
+            self, data=updated(self.data), hyperparameters=updated(self.hyperparameters)
+        )
+        return changed.edited(weights=updated(self.edits.weights))
+
 
 def _unwrap(model: Model) -> tuple[Model, tuple[Any, ...], dict[str, Any]]:
     if not callable(model):
@@ -72,6 +83,19 @@ def data_names(model: Model) -> tuple[str, ...] | None:
         return function.data_names
     named, takes_any = _keyword_parameters(function, positional)
     return None if takes_any else tuple(named)
+
+
+def settable_names(model: Model) -> tuple[str, ...]:
+    """Return the names of the model's data and hyperparameters, as far as they are known."""
+    function, positional, keywords = _unwrap(model)
+    if isinstance(function, Family):
+        return function.data_names + function.hyperparameter_names
+    return tuple(_keyword_parameters(function, positional)[0] | keywords)
+
+
+def family_of(model: Model) -> Family | None:
+    function = _unwrap(model)[0]
+    return function if isinstance(function, Family) else None
 
 
 def data_taken(model: Model, data: dict[str, Any]) -> dict[str, Any]:

@@ -57,6 +57,7 @@ def _trace_target(call: Call) -> Target:
         density,
         forwards_program,
         audit,
+        call.names,
         layout,
         cost + 50.0 * layout.dim + 50.0,
         batch_size(largest, factorisation),
@@ -99,10 +100,8 @@ def build_target(bound: BoundModel, must_observe: bool = True) -> Target:
         target = _without_stale_constants(
             partial(trace_with_arguments, bound, _trace_target, _sites_of)
         )
-    layout = target.layout
     has_arrays = any(np.ndim(leaf) for leaf in jax.tree.leaves(bound.data))
-    observes = len(layout.sites) > len(layout.latents) + len(layout.discrete)
-    if must_observe and has_arrays and not observes:
+    if must_observe and has_arrays and not target.layout.observed:
         raise ModelError(
             "The model was given data but observes nothing. Give the outcome's numpyro.sample an "
             "obs= argument, and check that it is not None."

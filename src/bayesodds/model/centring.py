@@ -44,6 +44,14 @@ class Centring(NamedTuple):
         squared = 1 / (1 + self.precision * scale**2)
         return squared * scale * (self.pull - self.precision * location), xp.sqrt(squared)
 
+    def restore(self, points: Floats, prior: PriorShape) -> Floats:
+        """Map points in the new coordinates to those as written."""
+        with np.errstate(all="ignore"):
+            shift, slope = self.affine(prior.location, prior.scale, np)
+            moves = slope * points
+            moves = np.where(prior.heavy, _TAIL_ONSET * np.sinh(moves / _TAIL_ONSET), moves)
+            return np.where(self.active, prior.location + prior.scale * (shift + moves), points)
+
     def convert(self, points: Floats, prior: PriorShape) -> Floats:
         """Map points as written to the new coordinates."""
         with np.errstate(all="ignore"):
@@ -95,14 +103,15 @@ def _location_and_scale(base: Any, free: Array, centring: Centring) -> tuple[Any
 
 
 def place_centred(
-    fn: Any, free: Array, centring: Centring
+    fn: Any, free: Array, centring: Centring | None
 ) -> tuple[Array, Array, Array, PriorShape]:
     """Like `place`, in the new coordinates. Also returns the prior's shape."""
     base = unwrap(fn)[0]
-    found = _location_and_scale(base, free, centring)
+    found = None if centring is None else _location_and_scale(base, free, centring)
     # A prior that depends on a summed-out site has an extra axis, and no single location.
     if found is None or jnp.broadcast_shapes(free.shape, *map(jnp.shape, found)) != free.shape:
         return *place(fn, free), PriorShape(*(jnp.full(free.shape, v) for v in (0.0, 1.0, 0.0)))
+    assert centring is not None
     location, scale = (jnp.broadcast_to(jnp.asarray(part, float), free.shape) for part in found)
     active = centring.active
     # Inactive coordinates pass through the same formula as the identity.

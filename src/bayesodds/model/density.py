@@ -48,7 +48,7 @@ class _Placed(dist.Distribution):
         return self.log_density
 
 
-def _placer(parts: dict[str, tuple[Array, Centring]]) -> Callable[[Site], Any]:
+def _placer(parts: dict[str, tuple[Array, Centring | None]]) -> Callable[[Site], Any]:
     """Return a `substitute_fn` that sets latents from free values. Only those work in scan."""
 
     def place_site(site: Site) -> Any:
@@ -83,8 +83,7 @@ def _impossible(site: Site) -> Array:
 
 
 def _placed_as_written(call: Call, layout: Layout, point: Array) -> Runnable:
-    parts = layout.split((point, jax.tree.map(jnp.asarray, Centring.as_written(layout.dim))))
-    return handlers.substitute(call.run, substitute_fn=_placer(parts))
+    return handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, None))))
 
 
 def audit_enumeration(
@@ -102,8 +101,16 @@ def draw_discrete(
     return sum_in(_placed_as_written(call, layout, point), arguments, layout, key)
 
 
+def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Array) -> list[Array]:
+    """Return the log joint at a point as written, split by site where that is possible."""
+    if layout.discrete or not layout.latents:
+        return [evaluate(call, layout, arguments, None, point).log_joint]
+    terms, _ = compute_log_probs(_placed_as_written(call, layout, point), (arguments,), {}, {})
+    return list(terms.values())
+
+
 def evaluate(
-    call: Call, layout: Layout, arguments: list[Any], centring: Centring, point: Array
+    call: Call, layout: Layout, arguments: list[Any], centring: Centring | None, point: Array
 ) -> Density:
     """Run the model at `point`, with any discrete latents summed out."""
     model = handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, centring))))

@@ -6,10 +6,44 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
+from jax import Array
 
 from bayesodds.errors import InputError
 from bayesodds.model.checks import Site
 from bayesodds.model.distributions import widen
+
+# The keys of `Edits.weights`. With a space, none can be the name of a model's own argument.
+FRACTION, RANKS, SPLIT, ROWS = "likelihood fraction", "row ranks", "rank table", "rows kept"
+
+
+class _SomeRows(dist.MaskedDistribution):
+    """Masks only the finished log densities, so that many masks can share them under `vmap`."""
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        return jnp.where(self._mask, self.base_dist.log_prob(value), 0.0)
+
+
+def _keep_rows(site: Site, fn: Any, kept: Array) -> Any:
+    if (step := site["infer"].get("_scan_current_index")) is not None:
+        return _SomeRows(fn, kept[step])
+    if isinstance(fn, dist.Independent):
+        return _keep_rows(site, fn.base_dist, kept).to_event(fn.reinterpreted_batch_ndims)
+    shape = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - fn.event_dim]
+    if shape[:1] != kept.shape:
+        raise InputError(
+            f"Site {site['name']!r} does not give each of the {len(kept)} rows a density of its "
+            "own, so rows cannot be left out of it."
+        )
+    return _SomeRows(fn, kept.reshape(-1, *[1] * (len(shape) - 1)))
+
+
+def _weigh(site: Site, weights: Mapping[str, Any]) -> None:
+    if FRACTION in weights:
+        site["scale"] = weights[FRACTION] * (1.0 if site["scale"] is None else site["scale"])
+    if RANKS in weights:
+        kept = jnp.asarray(weights[RANKS])[weights[SPLIT]] < weights[ROWS]
+        site["fn"] = _keep_rows(site, site["fn"], kept)
 
 
 def _in_place_of(site: Site, prior: Any) -> Any:
@@ -32,17 +66,22 @@ class Edits(NamedTuple):
     """`pinned` sites become constants, and `priors` replace those of the sites they name.
 
     With `weighed`, the prior probability of a pinned value counts as a factor.
+    `weights` raise the likelihood to a FRACTION, or keep the rows whose RANKS[SPLIT] < ROWS.
     """
 
     pinned: Mapping[str, int] = {}
     weighed: bool = False
     priors: Mapping[str, Any] = {}
+    weights: Mapping[str, Any] = {}
 
-    def apply(self, pinned: Mapping[str, Any], site: Site) -> Any:
-        """A `substitute_fn`. It takes the pinned values apart, as they may be traced."""
-        if site["type"] != "sample" or site["is_observed"]:
+    def apply(self, pinned: Mapping[str, Any], weights: Mapping[str, Any], site: Site) -> Any:
+        """A `substitute_fn`. It takes the numbers apart, as they may be traced."""
+        if site["type"] != "sample":
             return None
         name = site["name"]
+        if site["is_observed"]:
+            _weigh(site, {} if name in pinned else weights)
+            return None
         if name in self.priors:
             site["fn"] = _in_place_of(site, self.priors[name])
         if name not in pinned:

@@ -1,17 +1,26 @@
 """What a family is: a NumPyro model that also knows its closed form."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesodds.numerics.weights import Floats
 
 
+class ClosedForm(NamedTuple):
+    """`function` maps data and hyperparameters, by name, to log Z. It can be traced."""
+
+    function: Callable[[Mapping[str, Any]], Any]
+    row_size: int = 1  # of the largest array that one evaluation makes
+
+
 class Family(ABC):
     """A NumPyro model, `program` at `hyperparameters`, with a closed-form evidence."""
 
     data_names: tuple[str, ...]
+    hyperparameter_names: tuple[str, ...]
     outcome_name: str  # the one that is observed, for which 0 is always a valid value
 
     @abstractmethod
@@ -28,6 +37,10 @@ class Family(ABC):
     def hyperparameters(self) -> dict[str, Any]:
         """The keyword arguments that make `program` this member of the family."""
 
+    def opened(self, names: Collection[str]) -> dict[str, Any]:
+        """Return the hyperparameters in the form in which `names` can vary on their own."""
+        return self.hyperparameters
+
     @abstractmethod
     def replace(self, **hyperparameters: Any) -> Self:
         """Return the member with these hyperparameters changed, after validating them."""
@@ -35,6 +48,18 @@ class Family(ABC):
     @abstractmethod
     def check_data(self, data: dict[str, Any]) -> dict[str, Any]:
         """Return the data as `program` takes them, or raise an InputError."""
+
+    @abstractmethod
+    def check_part(self, part: dict[str, Any], whole: dict[str, Any]) -> None:
+        """Raise an InputError unless the checked data `part` could be a part of `whole`."""
+
+    @abstractmethod
+    def by_row(self, data: dict[str, Any], any_order: bool) -> dict[str, Floats]:
+        """Return data that add up over rows. With `any_order`, totals will do as the data."""
+
+    @abstractmethod
+    def closed_form(self, values: Mapping[str, Any]) -> ClosedForm:
+        """Return a form that is accurate for these data and hyperparameters, or arrays of them."""
 
     @abstractmethod
     def log_evidence(self, data: dict[str, Any]) -> float:

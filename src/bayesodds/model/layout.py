@@ -50,6 +50,7 @@ class Layout:
     discrete: tuple[str, ...]
     sites: tuple[str, ...]
     deterministic: tuple[tuple[str, tuple[int, ...]], ...]
+    observed: tuple[tuple[str, tuple[int, ...]], ...]
     plate_depth: int
     can_draw_prior: bool
 
@@ -151,6 +152,7 @@ def run_forwards(
         tuple(discrete),
         tuple(site["name"] for site in samples),
         tuple((n, jnp.shape(s["value"])) for n, s in trace.items() if s["type"] == "deterministic"),
+        tuple((s["name"], jnp.shape(s["value"])) for s in samples if s["is_observed"]),
         plate_depth=-min(dims, default=0),
         can_draw_prior=not unsampled and not scans.reversed,
     )

@@ -6,7 +6,7 @@ lambda or given other numbers reuses its code, and one whose globals changed nev
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,13 +28,14 @@ def _open(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
-def _describe_value(value: Any) -> Iterator[str]:
+def describe_value(value: Any) -> Iterator[str]:
+    """Yield text that tells this value from any other."""
     if isinstance(value, _JAXPRS):
-        yield from _describe_value(tuple(getattr(value, "consts", ())))
+        yield from describe_value(tuple(getattr(value, "consts", ())))
         yield from _describe(_open(value))
     elif isinstance(value, tuple | list):
         for item in value:
-            yield from _describe_value(item)
+            yield from describe_value(item)
     elif hasattr(value, "__array__") and not isinstance(value, type):
         extended = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         array = np.asarray(jax.random.key_data(value) if extended else value)
@@ -55,7 +56,7 @@ def _describe(jaxpr: Any) -> Iterator[str]:
     def use(variables: Any) -> Iterator[str]:
         for variable in variables:
             if isinstance(variable, core.Literal):
-                yield from _describe_value(variable.val)
+                yield from describe_value(variable.val)
             else:
                 yield f"v{numbers[variable]}"
 
@@ -65,7 +66,7 @@ def _describe(jaxpr: Any) -> Iterator[str]:
         yield from use(equation.invars)
         for name, value in equation.params.items():
             if name == "call_jaxpr" or equation.primitive.name not in _CUSTOM_DERIVATIVES:
-                yield from _describe_value(value)
+                yield from describe_value(value)
         yield from define(equation.outvars)
     yield from use(jaxpr.outvars)
 
@@ -78,14 +79,14 @@ class Size(NamedTuple):
     factorisation: int
 
 
-def _measure(jaxpr: Any) -> Size:
+def _measure(equations: Any) -> Size:
     cost, array, factorisation = 0.0, 1, 0
-    for equation in jaxpr.eqns:
+    for equation in equations:
         name = equation.primitive.name
         sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
         array = max([array, *sizes])
         inner = [_open(v) for v in jax.tree.leaves(equation.params) if isinstance(v, _JAXPRS)]
-        for part in map(_measure, inner):
+        for part in (_measure(jaxpr.eqns) for jaxpr in inner):
             cost += part.cost * equation.params.get("length", 1)
             array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
         if name == "dot_general":
@@ -161,4 +162,15 @@ class Program:
         return Program(self.constants, code, self.narrow), limits
 
     def measure(self) -> Size:
-        return _measure(self.code.jaxpr)
+        return _measure(self.code.jaxpr.eqns)
+
+    def reach(self, positions: Iterable[int]) -> tuple[tuple[bool, ...], Size]:
+        """Return which outputs depend on these leaves of the arguments, and that work's size."""
+        jaxpr = self.code.jaxpr
+        inputs = [*jaxpr.constvars, *jaxpr.invars][len(self.constants) :]
+        reached, equations = {id(inputs[position]) for position in positions}, []
+        for equation in jaxpr.eqns:
+            if any(id(variable) in reached for variable in equation.invars):
+                reached.update(map(id, equation.outvars))
+                equations.append(equation)
+        return tuple(id(variable) in reached for variable in jaxpr.outvars), _measure(equations)

@@ -32,6 +32,7 @@ class Routine:
 
     arguments: list[Any]
     program: Program
+    names: tuple[Any, ...] = field(metadata={"static": True})  # as in `Call`
     batch: int = field(metadata={"static": True})
 
     @classmethod
@@ -46,7 +47,8 @@ class Routine:
         def trace(call: Call) -> Routine:
             program = Program.trace(partial(function, call), call.values, example)
             _, largest, factorisation = program.measure()
-            return cls(jax.device_put(call.values), program, batch_size(largest, factorisation))
+            batch = batch_size(largest, factorisation)
+            return cls(jax.device_put(call.values), program, call.names, batch)
 
         with tracing():
             return trace_with_arguments(bound, trace, outputs)

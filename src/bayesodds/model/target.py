@@ -22,7 +22,7 @@ from bayesodds.numerics.weights import Floats
 _STATIC = {"static": True}
 
 
-def _zero_if_nan(log_value: Array) -> Array:
+def zero_if_nan(log_value: Array) -> Array:
     """Overflow far in the tails gives NaN or infinity; no mass lies there."""
     return jnp.where(log_value < jnp.inf, log_value, -jnp.inf)
 
@@ -40,6 +40,7 @@ class Target:
     density: Program
     forwards: Program
     audit: Program | None  # of the enumeration, if there is one
+    names: tuple[Any, ...] = field(metadata=_STATIC)  # of the arguments, as in `Call`
     layout: Layout = field(metadata=_STATIC)
     cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
@@ -53,13 +54,13 @@ class Target:
         return self.density(self.arguments, self.centring, point)
 
     def log_joint(self, point: Array) -> Array:
-        return _zero_if_nan(self.at(point).log_joint)
+        return zero_if_nan(self.at(point).log_joint)
 
     def log_prior(self, point: Array) -> Array:
-        return _zero_if_nan(self.at(point).log_prior)
+        return zero_if_nan(self.at(point).log_prior)
 
     def log_likelihood(self, point: Array) -> Array:
-        return _zero_if_nan(self.at(point).log_likelihood)
+        return zero_if_nan(self.at(point).log_likelihood)
 
     def map(self, function: Callable[..., Any], *rows: Any, evaluations: int = 1) -> Any:
         """Vectorise a function that evaluates the model, within the memory of one batch."""
@@ -126,8 +127,8 @@ def _log_joints(target: Target, points: Array) -> Array:
 def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
     density = jax.vmap(target.at)(points)
     return (
-        _zero_if_nan(density.log_prior),
-        _zero_if_nan(density.log_likelihood),
+        zero_if_nan(density.log_prior),
+        zero_if_nan(density.log_likelihood),
         density.log_jacobian,
     )
 

@@ -25,12 +25,17 @@ def _exp_remainder(x: Array) -> Array:
     return jnp.where(jnp.abs(x) < 0.1, x * x * jnp.polyval(_EXP_SERIES, x), jnp.expm1(x) - x)
 
 
+def stirling_series(inverse: Array) -> Array:
+    """Return `_stirling_remainder` at 1 / inverse, to 1e-13 from 8 up."""
+    terms = np.array([-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12])
+    return jnp.polyval(terms, inverse**2) * inverse
+
+
 def _stirling_remainder(x: Array) -> Array:
     """Return log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2."""
     small, large = jnp.minimum(x, 15.0), jnp.maximum(x, 15.0)
     direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - 0.5 * np.log(2 * np.pi)
-    terms = np.array([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12])
-    return jnp.where(x < 15.0, direct, jnp.polyval(terms, large**-2) / large)
+    return jnp.where(x < 15.0, direct, stirling_series(1 / large))
 
 
 def _log_share(share: Array, rest: Array) -> Array:

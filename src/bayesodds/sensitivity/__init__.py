@@ -1,0 +1,1 @@
+"""Bayes factors over priors and data: surfaces, bounds, sequences and splits."""

@@ -1,0 +1,125 @@
+"""An anchor: weighted points that stand for the posterior at one cell of a sheet."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesodds.estimators import bridge, importance
+from bayesodds.estimators.problem import Problem
+from bayesodds.inference import mesh
+from bayesodds.inference.diagnostics import replicate_error
+from bayesodds.inference.mixture import adapt
+from bayesodds.inference.sobol import REPLICATES, SobolNormals
+from bayesodds.numerics.weights import Floats, log_mean_exp
+
+FIRST_DRAWS = 128  # a replicate
+MAX_GRID_DIM = 3
+_FIRST_NODES = {1: 129, 2: 41, 3: 29}  # an axis
+
+
+@dataclass
+class Anchor:
+    """`points`, as written, and `log_weights` have the leading axes (group, draw).
+
+    The weights' mean estimates Z, and so does each group's. But on a grid the last group holds the
+    edge's nodes again, weighted by the mass that they suggest lies beyond.
+    `bias` is the part of the error that the groups share. `more(n)` adds n draws to each group.
+    """
+
+    points: Floats
+    log_weights: Floats
+    log_z: float
+    error: float
+    bias: float = 0.0
+    source: Callable[[int], tuple[Floats, Floats]] | None = field(default=None, repr=False)
+    drawn: int = FIRST_DRAWS
+
+    def reach(self, count: int) -> None:
+        """Draw until the source has been asked for `count` a group."""
+        while self.source is not None and self.drawn < count:
+            more, self.drawn = self.source(self.drawn), 2 * self.drawn
+            self.points, self.log_weights = map(
+                np.hstack, zip((self.points, self.log_weights), more, strict=True)
+            )
+
+
+def _written(problem: Problem, points: Floats) -> Floats:
+    return problem.landscape.restore(points.reshape(-1, points.shape[-1])).reshape(points.shape)
+
+
+def _from_chains(problem: Problem) -> Anchor | None:
+    problem.target_se = min(problem.target_se, 0.05) / 2
+    result = bridge.estimate(problem)
+    chains = problem.fit and problem.fit.chains
+    if not result.reliable or not chains:
+        return None
+
+    def source(count: int) -> tuple[Floats, Floats]:
+        blocks: list[Floats] = []
+        while sum(block.shape[1] for block in blocks) < count:
+            blocks.append(chains.more().reshape(REPLICATES, -1, problem.target.dim))
+        points = _written(problem, np.hstack(blocks))
+        return points, np.full(points.shape[:2], result.log_z)
+
+    return Anchor(*source(FIRST_DRAWS), result.log_z, result.se, result.se, source)
+
+
+def sampled_anchor(problem: Problem) -> Anchor | None:
+    """Use a fitted proposal, or chains if that fits poorly. Returns None if both fail."""
+    target = problem.landscape.target
+    if problem.landscape.modes.failures:
+        return None
+    mixture, share = adapt(target, importance.first_proposal(problem), problem.rng, problem.report)
+    if share < 3 * importance.LEAST_SHARE:
+        return _from_chains(problem)
+    sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
+
+    def source(count: int) -> tuple[Floats, Floats]:
+        points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(count)]))
+        return _written(problem, points), log_weights
+
+    points, log_weights = source(FIRST_DRAWS)
+    if problem.beyond_reach(points[log_weights > log_mean_exp(log_weights) - 3]):
+        return None
+    log_z = float(log_mean_exp(log_weights))
+    return Anchor(points, log_weights, log_z, replicate_error(log_weights), source=source)
+
+
+def grid_anchor(problem: Problem) -> Anchor | None:
+    """The groups are the grids of twice the spacing. Returns None if no small grid will do."""
+    dim, nodes = problem.target.dim, _FIRST_NODES[problem.target.dim]
+    found = mesh.integrate(
+        problem.target,
+        problem.modes.found,
+        nodes,
+        problem.goal / 8,
+        32 * nodes**dim,
+        problem.report,
+    )
+    log_z, points = (
+        float(logsumexp(found.log_mass)),
+        found.points.reshape(*found.log_mass.shape, dim),
+    )
+    failures = [*found.failures, *problem.modes.failures]
+    failures += problem.beyond_reach(points[found.log_mass > log_z - 12])
+    if failures or not found.error <= problem.goal / 2:
+        return None
+    edge = np.pad(np.zeros(np.subtract(found.log_mass.shape, 2), bool), 1, constant_values=True)
+    beyond = np.log(mesh.STRETCH / found.mesh.spacing.min())
+    groups = [
+        (points[part], found.log_mass[part] + dim * np.log(2)) for part in mesh.coarser_grids(dim)
+    ]
+    groups.append((points[edge], found.log_mass[edge] + beyond))
+    length = max(log_mass.size for _, log_mass in groups)
+    anchor = Anchor(
+        np.zeros((len(groups), length, dim)),
+        np.full((len(groups), length), -np.inf),
+        log_z,
+        found.error,
+    )
+    for group, (nodes_of, log_mass) in enumerate(groups):
+        anchor.points[group] = np.resize(nodes_of, (length, dim))
+        anchor.log_weights[group, : log_mass.size] = log_mass.ravel() + np.log(length)
+    return anchor

@@ -1,0 +1,127 @@
+"""`bounds`: the least and greatest Bayes factor over a box of hyperparameters."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from bayesodds.comparison.factor import BayesFactor
+from bayesodds.errors import InputError, UnreliableError
+from bayesodds.model.binding import Model
+from bayesodds.numerics.scope import computing
+from bayesodds.numerics.weights import Floats
+from bayesodds.sensitivity.axes import Axis, read_axes
+from bayesodds.sensitivity.box import Box, crossings
+from bayesodds.sensitivity.climb import Term, climb
+from bayesodds.sensitivity.numerical import ModelSolver
+from bayesodds.sensitivity.robustness import Bounds, Extreme
+from bayesodds.sensitivity.sheets import plan_sheets
+from bayesodds.sensitivity.study import Study
+
+_STARTS = 3
+_SAMPLED_CELLS, _EXACT_CELLS = 1100, 2**16
+_MOST_SHORTFALL = 5.0  # standard errors by which the fresh estimate may miss the grid's best
+
+
+def _terms(
+    study: Study, axes: list[Axis], training: Any
+) -> tuple[list[Term], list[tuple[int, int]]]:
+    """Return the sheets that the box changes, with their random streams."""
+    sheets = [
+        sheet for sheet in plan_sheets(study.models, study.data, axes, training) if sheet.knobs
+    ]
+    first, numbers = next(iter(study.models)), {axis.name: k for k, axis in enumerate(axes)}
+    terms = []
+    for sheet, solver in zip(sheets, study.solvers(sheets), strict=True):
+        if sheet.varied.keys() & sheet.bound.data.keys():
+            raise InputError("Bounds are over hyperparameters, not data.")
+        if isinstance(solver, ModelSolver) and solver.plain:
+            raise InputError(
+                f"Model {sheet.model!r} needs {', '.join(map(repr, solver.plain))} as plain Python "
+                "values, so it has no gradient. Use jax.numpy on them, or use sweep."
+            )
+        sets = tuple((name, numbers[axis]) for axis, knob in sheet.knobs.items() for name in knob)
+        terms.append(Term(solver, sheet.sign * (1 if sheet.model == first else -1), sets))
+    return terms, [sheet.stream for sheet in sheets]
+
+
+def _steps(terms: list[Term], axes: int) -> int:
+    """Return the grid's points an axis. Closed forms can afford many more."""
+    cells = min(8 * t.solver.tile_size if t.solver.width == 1 else _SAMPLED_CELLS for t in terms)
+    most = 129 if cells == _SAMPLED_CELLS else 4097
+    return int(np.clip(round(min(cells, _EXACT_CELLS) ** (1 / axes)), 3, most))
+
+
+def _peaks(heights: Floats) -> np.ndarray:
+    """Return the highest cells that no neighbour tops."""
+    heights = np.nan_to_num(heights, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    cells = np.argwhere(heights == maximum_filter(heights, 3, mode="nearest"))
+    return cells[np.argsort(-heights[tuple(cells.T)], kind="stable")[:_STARTS]]
+
+
+def _factors(study: Study, axes: list[Axis], training: Any) -> tuple[Any, Floats, Floats]:
+    surface = study.surface(axes, training)
+    return surface, surface["log_bf"].values[0], surface["log_bf_se"].values[0]
+
+
+def bounds(
+    models: Mapping[Any, Model],
+    data: Mapping[str, Any] | None = None,
+    within: Mapping[Any, tuple[float, float]] | None = None,
+    *,
+    training: Any = None,
+    seed: int = 0,
+    target_se: float = 0.01,
+    on_failure: str = "raise",
+    device: str = "auto",
+    progress: Callable[[str], None] | None = None,
+) -> Bounds:
+    """Find the range of the first model's Bayes factor against the second's over a box of priors.
+
+    `within` gives (low, high) for each axis, named as in `sweep`. The other arguments are those of
+    `compare`.
+
+    Example:
+        >>> import bayesodds as bo
+        >>> models = {"fair": bo.families.PointBernoulli(), "free": bo.families.BetaBernoulli()}
+        >>> bo.bounds(models, {"successes": 65, "trials": 100}, {"a=b": (0.01, 100)}).survives
+        False
+    """
+    study = Study(models, data, None, "auto", seed, target_se, on_failure, None, progress)
+    if len(models) != 2:
+        raise InputError(f"Bounds are on the Bayes factor of two models, not {len(models)}.")
+    with computing(device):
+        axes = read_axes(within, models, study.data)
+        box, names = Box.of(axes), [axis.name for axis in axes]
+        terms, streams = _terms(study, box.axes(axes, np.array([[0.0], [1.0]])), training)
+        steps = _steps(terms, len(axes))
+        grid = box.axes(axes, np.linspace(0, 1, steps)[:, None])
+        surface, log_bf, errors = _factors(study, grid, training)
+
+        def extreme(sign: int) -> Extreme:
+            signed, found = [term._replace(sign=sign * term.sign) for term in terms], []
+            for cell in _peaks(sign * log_bf):
+                rngs = [np.random.default_rng([seed, *stream, *cell]) for stream in streams]
+                unit, gain = climb(signed, box, cell / (steps - 1), rngs)
+                found.append((sign * log_bf[tuple(cell)] + gain, gain, errors[tuple(cell)], unit))
+            height, gain, doubt, unit = max(found, key=lambda row: row[0])
+            # The search favours places where the error happened to help, so measure afresh.
+            _, value, error = _factors(
+                replace(study, seed=seed + 1), box.axes(axes, unit[None]), training
+            )
+            log, se = value.item(), error.item()
+            short = height - gain - sign * log > _MOST_SHORTFALL * math.hypot(se, doubt) + 1e-8
+            if short and on_failure == "raise":
+                raise UnreliableError(
+                    "A fresh estimate at the extreme contradicts the surface, so the posterior may "
+                    "have modes that are hard to find. To see it anyway, set on_failure to 'flag'."
+                )
+            reliable = not (short or math.isnan(log) or np.isnan(log_bf).any())
+            at = dict(zip(names, map(float, box.at(unit)), strict=True))
+            first, second = models
+            return Extreme(at, BayesFactor(first, second, log, se, reliable))
+
+        return Bounds(extreme(-1), extreme(1), crossings(box, names, log_bf, errors), surface)

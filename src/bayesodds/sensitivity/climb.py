@@ -1,0 +1,111 @@
+"""Follow the gradient of a log Bayes factor to its highest point in a box."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from bayesodds.inference.optimise import minimise
+from bayesodds.model.dial import Dial
+from bayesodds.numerics.weights import Floats, resample
+from bayesodds.sensitivity.anchors import sampled_anchor
+from bayesodds.sensitivity.box import Box
+from bayesodds.sensitivity.closed_form import FamilySolver, Formula, likelihood_formula
+from bayesodds.sensitivity.numerical import ModelSolver
+from bayesodds.sensitivity.pool import log_moving, moving_at
+
+_POINTS = 2048
+_LEAST_SHARE = 0.4  # of effective draws, below which a fit no longer speaks for a place
+_MOST_FITS = 4
+Sets = tuple[tuple[str, int], ...]  # each argument with the number of its axis
+
+
+class Term(NamedTuple):
+    """One sheet's part in the function to raise."""
+
+    solver: FamilySolver | ModelSolver
+    sign: int
+    sets: Sets
+
+
+def _exact(formula: Formula, values: Mapping[str, Array]) -> tuple[Array, Array]:
+    return formula(values), jnp.zeros(())
+
+
+def _reweighted(
+    dial: Dial, points: Array, offsets: Array, values: Mapping[str, Array]
+) -> tuple[Array, Array]:
+    """Return log Z less a constant, and a penalty for straying from the points' own place."""
+    logs = log_moving(dial, {name: value[None] for name, value in values.items()}, points)[:, 0]
+    total, squares = (jax.nn.logsumexp(power * (logs - offsets)) for power in (1, 2))
+    shortfall = np.log(_LEAST_SHARE * len(points)) - (2 * total - squares)
+    return total, 10 * jax.nn.relu(shortfall) ** 2
+
+
+def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None:
+    """Return the term as a smooth function that is good near `place`."""
+    solver = term.solver
+    if isinstance(solver, FamilySolver):
+        return Partial(_exact, solver.formula)
+    if solver.exact:
+        return Partial(_exact, likelihood_formula(solver.dial))
+    values = {name: place[axis] for name, axis in term.sets}
+    if (anchor := sampled_anchor(solver.problem(values, rng))) is None:
+        return None
+    points = np.concatenate(anchor.points)[resample(anchor.log_weights, _POINTS, rng)]
+    return Partial(
+        _reweighted, solver.dial, points, moving_at(solver.dial, values, points[None])[0]
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _ascend(
+    sets: tuple[Sets, ...], functions: list[Partial], signs: Array, box: Box, start: Array
+) -> tuple[Array, Array]:
+    """Return the best place in the unit box that the functions lead to, and the gain there."""
+
+    def height(unit: Array) -> tuple[Array, Array]:
+        place = box.at(unit, jnp)
+        parts = [
+            f({name: place[axis] for name, axis in own})
+            for f, own in zip(functions, sets, strict=True)
+        ]
+        values, penalties = map(jnp.stack, zip(*parts, strict=True))
+        return signs @ values, penalties.sum()
+
+    def loss(angles: Array) -> Array:
+        value, penalty = height(jnp.sin(angles) ** 2)
+        return penalty - value
+
+    # On a face of the box the slope in the angle is 0, so start a little inside.
+    angles, _ = minimise(loss, jnp.arcsin(jnp.sqrt(jnp.clip(start, 1e-3, 1 - 1e-3))), 80, 1e-13)
+    end = jnp.sin(angles) ** 2
+    end = jnp.where(jnp.abs(end - jnp.round(end)) < 1e-7, jnp.round(end), end)
+    before, after = jax.lax.map(lambda unit: height(unit)[0], jnp.stack([start, end]))
+    return end, after - before
+
+
+def climb(
+    terms: list[Term], box: Box, start: Floats, streams: list[np.random.Generator]
+) -> tuple[Floats, float]:
+    """Return the place that `start` leads to, and how much higher it is. Fits follow the climb."""
+    unit, total = start, 0.0
+    signs, sets = np.array([float(term.sign) for term in terms]), tuple(term.sets for term in terms)
+    for _ in range(_MOST_FITS):
+        functions: list[Any] = [
+            _near(t, box.at(unit), rng) for t, rng in zip(terms, streams, strict=True)
+        ]
+        if None in functions:
+            break
+        end, gain = jax.device_get(_ascend(sets, functions, signs, box, unit))
+        if not gain > 0:
+            break
+        unit, total = end, total + float(gain)
+        if gain < 0.01:
+            break
+    return unit, total

@@ -1,0 +1,110 @@
+"""Sheets with nothing to integrate: a family's closed form, or a model without parameters."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from bayesodds.model.dial import Dial
+from bayesodds.model.edits import FRACTION
+from bayesodds.numerics.weights import Floats
+from bayesodds.sensitivity.devices import padded, sharded
+from bayesodds.sensitivity.fingerprint import digest
+from bayesodds.sensitivity.sheets import Knob, Sheet
+from bayesodds.sensitivity.tiles import Tile
+
+Formula = Callable[[Mapping[str, Any]], Array]  # a pytree that maps arguments by name to log Z
+_MOST_NUMBERS = 2**21
+
+
+@jax.tree_util.register_pytree_node_class
+class _FamilyFormula:
+    def __init__(self, function: Formula, counted: tuple[str, ...], fixed: dict[str, Any]) -> None:
+        self._function, self._counted, self._fixed = function, counted, fixed
+
+    def __call__(self, varied: Mapping[str, Any]) -> Array:
+        values = {name: value * 1.0 for name, value in {**self._fixed, **varied}.items()}
+        share = values.get(FRACTION, 1.0)
+        return self._function(values | {name: share * values[name] for name in self._counted})
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        return (self._fixed,), (self._function, self._counted)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[Any, ...], leaves: tuple[Any, ...]) -> "_FamilyFormula":
+        return cls(*static, *leaves)
+
+
+def _fixed_values(sheet: Sheet) -> dict[str, Any]:
+    return {**sheet.bound.data, **sheet.bound.hyperparameters, **sheet.bound.edits.weights}
+
+
+def family_formula(sheet: Sheet) -> tuple[Formula, int]:
+    """Return the sheet's closed form, and the size of its largest array."""
+    assert sheet.family is not None
+    fixed = _fixed_values(sheet)
+    form = sheet.family.closed_form(fixed | sheet.varied)
+    return _FamilyFormula(form.function, sheet.family.data_names, fixed), form.row_size
+
+
+def _without_parameters(dial: Dial, values: Mapping[str, Any]) -> Array:
+    return dial.log_moving(values, jnp.zeros(0))
+
+
+def likelihood_formula(dial: Dial) -> Formula:
+    return Partial(_without_parameters, dial)
+
+
+@jax.jit
+def _over_box(formula: Formula, knobs: list[Knob]) -> Array:
+    def at(*settings: Mapping[str, Any]) -> Array:
+        return formula({name: value for knob in settings for name, value in knob.items()})
+
+    # One vmap an axis, so that what depends on only some of them is not worked out for the rest.
+    function: Callable[..., Array] = at
+    for axis in reversed(range(len(knobs))):
+        function = jax.vmap(function, [0 if k == axis else None for k in range(len(knobs))])
+    return function(*knobs)
+
+
+def _cut(indices: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values[indices]
+
+
+def over_tile(formula: Formula, sheet: Sheet, tile: Tile) -> Floats:
+    """Return log Z at each cell of the tile, as a column."""
+    knobs, longest = [], int(np.argmax(tile.full or [0]))
+    for axis, (knob, span) in enumerate(zip(sheet.knobs.values(), tile.box, strict=True)):
+        count = padded(tile.full[axis]) if axis == longest else tile.full[axis]
+        part = jax.tree.map(
+            partial(_cut, np.minimum(span.start + np.arange(count), span[-1])), knob
+        )
+        knobs.append(sharded(part) if axis == longest else part)
+    values = np.asarray(_over_box(formula, knobs))
+    return values[tuple(slice(len(span)) for span in tile.box)].reshape(-1, 1)
+
+
+def tile_size(row_size: int) -> int:
+    return max(_MOST_NUMBERS // row_size, 1)
+
+
+class FamilySolver:
+    """Implements `Solver`."""
+
+    width = 1
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, (self.formula, row_size) = sheet, family_formula(sheet)
+        self.tile_size = tile_size(row_size)
+
+    def fingerprint(self) -> str:
+        sheet = self._sheet
+        return digest(type(sheet.family).__name__, _fixed_values(sheet), [*sheet.knobs.values()])
+
+    def solve(self, tile: Tile) -> Floats:
+        return over_tile(self.formula, self._sheet, tile)

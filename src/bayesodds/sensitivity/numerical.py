@@ -1,0 +1,153 @@
+"""Sheets of any NumPyro model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesodds.errors import InputError, NotApplicableError
+from bayesodds.estimators.api import Request, estimate
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.inference.starts import find_starts
+from bayesodds.model.dial import Dial, trace_dial, turned
+from bayesodds.model.edits import FRACTION
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+from bayesodds.sensitivity import closed_form
+from bayesodds.sensitivity.anchors import MAX_GRID_DIM
+from bayesodds.sensitivity.certify import Region
+from bayesodds.sensitivity.fingerprint import digest
+from bayesodds.sensitivity.sheets import Sheet, blaming_cell
+from bayesodds.sensitivity.tiles import Tile
+
+MAX_COMPILATIONS = 256
+MAX_CELLS = 20_000_000
+_TILE_SIZE = 2**14
+
+
+class ModelSolver:
+    """Implements `Solver`. Construction refuses invalid values, and does no other work."""
+
+    def __init__(self, sheet: Sheet, request: Request, report: Callable[[str], None]) -> None:
+        self.sheet, self._request, self._report = sheet, request, report
+        self._traced: dict[tuple[Any, ...], tuple[Target, Dial]] = {}
+        self.plain: list[str] = []
+        first = sheet.at([0] * len(sheet.shape))
+        with blaming_cell(first):
+            self.target, self.dial, self.plain = self._trace(first)
+        self._traced[self._key(first)] = self.target, self.dial
+        self.exact = self.target.dim == 0 and not self.plain
+        self.width = 1 if self.exact else 2
+        self.tile_size = closed_form.tile_size(self.dial.size.array) if self.exact else _TILE_SIZE
+        self._check()
+
+    def _trace(self, values: dict[str, Any]) -> tuple[Target, Dial, list[str]]:
+        bound = self.sheet.bound.setting({name: value.item() for name, value in values.items()})
+        return trace_dial(bound, self.sheet.varied)
+
+    def _key(self, values: dict[str, Any]) -> tuple[Any, ...]:
+        return tuple(values[name].item() for name in self.plain)
+
+    def _traced_at(self, values: dict[str, Any]) -> tuple[Target, Dial]:
+        if (key := self._key(values)) not in self._traced:
+            self._traced[key] = self._trace(values)[:2]
+        return self._traced[key]
+
+    def _check(self) -> None:
+        sheet, method, dim = self.sheet, self._request.method, self.target.dim
+        if (method == "exact" and dim) or (method == "grid" and dim > MAX_GRID_DIM):
+            raise NotApplicableError(
+                f"Method {method!r} cannot make a surface for {dim} continuous parameters. "
+                "Use method 'auto'."
+            )
+        versions = math.prod(
+            length
+            for length, knob in zip(sheet.shape, sheet.knobs.values(), strict=True)
+            if knob.keys() & self.plain
+        )
+        if versions > MAX_COMPILATIONS:
+            raise InputError(
+                f"It needs {', '.join(map(repr, self.plain))} as plain Python values, so it would "
+                f"be compiled {versions:,} times; the limit is {MAX_COMPILATIONS}. Use jax.numpy "
+                "on them in place of numpy, math and if, or take fewer values."
+            )
+        if not self.exact and math.prod(sheet.shape) > MAX_CELLS:
+            raise InputError(f"Without a closed form, its axes may span {MAX_CELLS:,} cells.")
+        rng = self._request.rng(*sheet.stream)
+        for values in sheet.probes():
+            with blaming_cell(values):
+                find_starts(turned(self._traced_at(values)[0], values), rng)
+
+    def fingerprint(self) -> str:
+        options = self._request.method, self._request.seed, self._request.target_se
+        return digest(self.target, [*self.sheet.knobs.values()], options, self.sheet.stream)
+
+    def problem(self, values: dict[str, Any], rng: np.random.Generator) -> Problem:
+        """Pose the problem at one cell."""
+        with blaming_cell(values):
+            target = turned(self._traced_at(values)[0], values)
+            problem = Problem(
+                self.sheet.bound, rng, self._request.target_se, None, lambda _: None, target
+            )
+            assert problem.target is target  # looking at it runs the checks
+        return problem
+
+    def alone(self, values: dict[str, Any], rng: np.random.Generator) -> Evidence:
+        """Estimate one cell without a pool."""
+        method = self._request.method.replace("reweight", "auto")
+        problem = self.problem(values, rng)
+        with blaming_cell(values):
+            return estimate(problem, replace(self._request, method=method, on_failure="flag"))
+
+    def _kinds(self, dim: int) -> tuple[bool, ...]:
+        """Return whether each pool to try, in turn, is on grids."""
+        automatic = (True, False) if dim <= 2 else (False,)
+        kinds = {"auto": automatic, "grid": (True,), "reweight": (False,)}
+        return kinds.get(self._request.method, ()) if dim else ()
+
+    def _settle(self, cells: np.ndarray, rng: np.random.Generator) -> Floats:
+        """Return the results at cells, by (axis, cell), that share one traced model."""
+        values = self.sheet.at(cells)
+        first = self.sheet.at(cells[:, 0])
+        target, dial = self._traced_at(first)
+        # Ranks, so that neither the spacing nor the order of an axis matters.
+        ranks = [
+            np.argsort(np.argsort(next(iter(knob.values())), kind="stable"))
+            for knob in self.sheet.knobs.values()
+        ]
+        places = [rank[indices] / len(rank) for rank, indices in zip(ranks, cells, strict=True)]
+        region = Region(
+            dial,
+            values,
+            np.reshape(places, cells.shape).T,
+            lambda cell: self.problem(self.sheet.at(cells[:, cell]), rng),
+            lambda cell: self.alone(self.sheet.at(cells[:, cell]), rng),
+            min(self._request.target_se, 0.05),
+            self._report,
+        )
+        # With none of the likelihood, Z is 1.
+        blank = np.broadcast_to(values.get(FRACTION, 1) == 0, cells.shape[1:])
+        region.results[blank] = 0.0
+        rest, kinds = np.flatnonzero(~blank), self._kinds(target.dim)
+        if kinds and len(rest) > 1:
+            region.settle(rest, kinds)
+        else:
+            region.fit_each(rest)
+        return region.results
+
+    def solve(self, tile: Tile) -> Floats:
+        if self.exact:
+            return closed_form.over_tile(
+                closed_form.likelihood_formula(self.dial), self.sheet, tile
+            )
+        cells = np.array(np.meshgrid(*tile.box, indexing="ij"), int).reshape(-1, tile.size)
+        rng, results = self._request.rng(*self.sheet.stream, tile.start), np.zeros((tile.size, 2))
+        plain = [bool(knob.keys() & self.plain) for knob in self.sheet.knobs.values()]
+        versions = np.unique(cells[plain], axis=1, return_inverse=True)[1] if self.plain else [0]
+        for version in np.unique(versions):
+            mine = np.broadcast_to(versions == version, tile.size)
+            results[mine] = self._settle(cells[:, mine], rng)
+        return results

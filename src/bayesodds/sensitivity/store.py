@@ -1,0 +1,65 @@
+"""Where a sheet's numbers are kept: in memory, or in a file that a later run can carry on."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from bayesodds.numerics.weights import Floats
+
+SUFFIX = ".sheet"
+_MOST_IN_MEMORY = 2**25  # numbers
+
+
+class Store:
+    """Holds `width` numbers for each cell, written in order. `filled` counts the cells so far."""
+
+    def __init__(self, shape: tuple[int, ...], width: int, path: Path | None) -> None:
+        self._shape, self._width, self.filled = shape, width, 0
+        self._parts: list[Floats] = []
+        self._file: IO[bytes] | None = None
+        self._durable = path is not None
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+            self._file = path.open("r+b", buffering=0)
+            # Whatever stopped an earlier run, the bytes that reached the file are good.
+            self.filled = path.stat().st_size // (8 * width)
+        elif np.prod(shape, dtype=float) * width > _MOST_IN_MEMORY:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def write(self, start: int, values: Floats) -> None:
+        """Store values shaped (cell, width), from the cell `start` on."""
+        if self._file is None:
+            self._parts.append(values)
+        else:
+            self._file.seek(8 * self._width * start)
+            rest = np.ascontiguousarray(values, "<f8").data.cast("B")
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            if self._durable:
+                os.fsync(self._file.fileno())
+        self.filled = start + len(values)
+
+    def _flat(self) -> Any:
+        if self._file is not None:
+            # Mapped anew for each read, so that the pages read do not stay in memory.
+            return np.memmap(self._file, "<f8", "r", shape=(self.filled, self._width))
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts)]
+        return self._parts[0]
+
+    def cells(self, start: int, stop: int) -> Floats:
+        return np.array(self._flat()[start:stop])
+
+    def read(self, key: tuple[slice, ...], column: int) -> Floats:
+        """Return one of the numbers of some cells of a full store. One that it lacks is 0."""
+        if column >= self._width:
+            return np.zeros([1] * len(key))
+        return np.asarray(self._flat().reshape(*self._shape, self._width)[(*key, column)])
+
+    def __del__(self) -> None:
+        if self._file is not None:
+            self._file.close()
