@@ -116,6 +116,7 @@ def test_regression_predictions(regressions):
     [
         (lambda r: r.average("intercep"), "Did you mean 'intercept'"),
         (lambda r: r.average("slope", absent=0), "No model has draws of 'slope'"),
+        (lambda r: r.average({"first": "slops"}, absent=0), "Did you mean 'slopes'"),
         (lambda r: r.average({"first": "slopes"}), "give absent"),
         (lambda r: r.average(lambda draws: draws["intercept"].mean()), "one row for each"),
         (lambda r: r.average(dict.fromkeys(SUBSETS, "slopes") | {"first": "intercept"}), "shapes"),
@@ -139,6 +140,7 @@ def test_a_slope_is_zero_where_it_is_absent(regressions):
     slope = result.average({"second": "slopes"}, absent=0.0)
     alone = result.evidence["second"].draws["slopes"].mean()
     assert slope.mean == pytest.approx([result.probability["second"] * alone])
+    assert result.average("slopes[0]").mean == pytest.approx(result.average("slopes").mean[0])
 
 
 def switches(y):
@@ -160,6 +162,8 @@ def test_summed_out_sites_are_drawn_from_their_posterior():
     same_rows = result.predict(site="both")
     truth = np.average([on * r for r, on in states], axis=0, weights=joint)
     assert (np.abs(same_rows.mean - truth) <= 4 * same_rows.mean_se).all()
+    second = result.average("both[1]", absent=0.0)
+    assert abs(second.mean - truth[1]) <= 4 * second.mean_se
     with pytest.raises(bo.InputError, match="name it in fresh"):
         result.predict({"y": np.zeros(3)})
     new_rows = result.predict({"y": np.zeros(3)}, fresh=["on"])
@@ -176,6 +180,34 @@ def test_a_series_is_simulated_from_its_own_draws():
 
     predicted = bo.compare({"walk": walk}, {"y": [5.0, 9.0]}).predict({"y": np.zeros(4)})
     np.testing.assert_allclose(predicted.sd**2, [1, 2, 3, 4], rtol=0.1)
+
+
+def test_models_that_new_data_would_mislead():
+    def centred(x, y):
+        numpyro.sample("y", dist.Normal(x - x.mean()), obs=y)
+
+    def lagged(y):
+        numpyro.sample("y", dist.Normal(0.5 * y[:-1]), obs=y[1:])
+
+    result = bo.compare({"only": centred}, {"x": [1.0, 2.0, 6.0], "y": [0.0, 0.0, 1.0]})
+    with pytest.raises(bo.InputError, match="from all the rows of 'x'"):
+        result.predict({"x": [9.0]})
+    result = bo.compare({"only": lagged}, {"y": [0.0, 1.0, 3.0]})
+    with pytest.raises(bo.InputError, match="depend on the values given"):
+        result.predict({"y": [4.0, 0.0, 0.0]})
+    assert result.predict({"y": [4.0, 0.0]}, as_written=True).mean == pytest.approx([2], abs=0.07)
+    assert result.predictive_density({"y": [4.0, 2.0]}).joint == pytest.approx(stats.norm.logpdf(0))
+
+
+@pytest.mark.parametrize(("chance", "known"), [(1e-3, False), (1e-40, True)])
+def test_a_poorly_known_model_blanks_the_average_unless_it_cannot_matter(chance, known):
+    models = {"free": BetaBernoulli(), "fair": PointBernoulli(0.5)}
+    result = bo.compare(
+        models, {"successes": 500, "trials": 1000}, prior={"free": chance, "fair": 1}
+    )
+    density = result.predictive_density({"successes": 100, "trials": 100})
+    assert density.reliable == known
+    np.testing.assert_allclose(density.log, 100 * math.log(0.5) if known else math.nan)
 
 
 def test_a_new_group_past_the_end_is_refused():

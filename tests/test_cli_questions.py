@@ -107,7 +107,7 @@ def test_a_faulty_question_does_not_cost_the_run():
     [
         ('pseudo_prior = "prior"\n' + FACTORIES, "needs method = 'enumerate' or 'gibbs'"),
         ('index = "m"\n' + FACTORIES, "only the one model"),
-        (FACTORIES + '[inclusion]\ng = ["tail"]', "Did you mean 'tails'"),
+        (FACTORIES + '[inclusion]\ng = ["tail"]', "inclusion.g: unknown model 'tail'"),
         (FACTORIES + '[predict.p]\npath = "new.csv"', "a [data_file] like it"),
         (
             PSEUDO_PRIORS.replace("prior.heads]\nhyperp", "prior.heads]\nhyp"),

@@ -16,7 +16,14 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/model-index.md", "docs/averaging.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/model-index.md",
+        "docs/averaging.md",
+        "docs/sensitivity.md",
+    ],
 )
 def test_python_examples(page, capsys):
     exec("\n".join(blocks(page, "python")), {})

@@ -72,6 +72,11 @@ def test_hand_written_pseudo_priors_change_nothing():
     result = bo.compare(model, FLIPS, index="m")
     assert_right(result.evidence[0], TAILS)
     assert_right(result.evidence[1], HEADS)
+    head = result.predictive_density({"y": [1]})
+    assert abs(head.joint - math.log(0.648582)) <= 4 * head.joint_se
+    with pytest.raises(bo.InputError, match="'0/y' is masked"):
+        result.predict(site="0/y")
+    assert result.average("m").mean == pytest.approx(1 - 0.175955, abs=1e-5)
 
 
 def test_a_prior_over_the_index_that_is_itself_uncertain():
@@ -80,14 +85,18 @@ def test_a_prior_over_the_index_that_is_itself_uncertain():
         m = numpyro.sample("m", dist.Bernoulli(theta))
         flips(jnp.where(m, theta, 0.5), y)
 
-    result = bo.compare(model, FLIPS, index="m")
+    result = bo.compare(handlers.scope(model, "a"), FLIPS, index="a/m")
+    factor = result.bayes_factor(1, 0)
+    # The two prior probabilities err in opposite directions.
+    assert factor.se == pytest.approx(result.evidence[0].se + result.evidence[1].se, rel=0.01)
+    assert result.probability_se[1] < 1e-5
     assert result.prior[1] == pytest.approx(0.25, rel=0.01)
     # Given m = 1, theta is Beta(2, 3).
     assert_right(result.evidence[1], betaln(8, 6) - betaln(2, 3))
     assert_right(result.evidence[0], 9 * math.log(0.5))
     joint = [0.75 * 0.5**9, math.exp(betaln(8, 6) - betaln(1, 3))]
     assert result.probability[1] == pytest.approx(joint[1] / sum(joint), abs=1e-5)
-    assert stats.kstest(result.prior_draws(1)["theta"], stats.beta(2, 3).cdf).pvalue > 1e-3
+    assert stats.kstest(result.prior_draws(1)["a/theta"], stats.beta(2, 3).cdf).pvalue > 1e-3
 
 
 def indicators(y):

@@ -108,6 +108,13 @@ def test_identical_models(method):
     assert abs(factor.log) <= 4 * factor.se < 0.01
 
 
+def test_a_narrow_pseudo_prior_does_not_disturb_the_other_model():
+    given = {"low": dist.Uniform(0.38, 0.42), "high": dist.Uniform(0.0, 1.0)}
+    result = bo.compare(APART, SEVENTEEN, method="enumerate", pseudo_prior=given, target_se=0.02)
+    assert_low_is_right(result)
+    assert result.evidence["high"].inactive_draws["theta"].mean() == pytest.approx(0.5, abs=0.04)
+
+
 def test_a_smaller_target_is_met():
     result = bo.compare(APART, SEVENTEEN, method="enumerate", target_se=2e-4)
     assert_low_is_right(result)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bayesodds import families
     from bayesodds.comparison.api import compare
     from bayesodds.comparison.factor import BayesFactor
-    from bayesodds.comparison.prediction import PredictiveDensity
+    from bayesodds.comparison.predictive_density import PredictiveDensity
     from bayesodds.comparison.product_space.index_chain import IndexChain
     from bayesodds.comparison.result import Comparison
     from bayesodds.comparison.summary import Averaged, Summary
@@ -59,7 +59,7 @@ _HOMES = {
     "Comparison": "comparison.result",
     "Evidence": "estimators.result",
     "IndexChain": "comparison.product_space.index_chain",
-    "PredictiveDensity": "comparison.prediction",
+    "PredictiveDensity": "comparison.predictive_density",
     "Summary": "comparison.summary",
     "bounds": "sensitivity.bounds",
     "compare": "comparison.api",

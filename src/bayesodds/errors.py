@@ -1,6 +1,7 @@
 """The refusals, and the wording they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,10 +25,20 @@ class UnreliableError(BayesOddsError):
     """An estimate was made, but its diagnostics failed."""
 
 
-def suggest(word: object, choices: Iterable[str]) -> str:
+@contextmanager
+def prefixed(text: str) -> Iterator[None]:
+    """Put the text in front of any refusal, to say where it arose."""
+    try:
+        yield
+    except BayesOddsError as error:
+        error.args = (f"{text}{error}",)
+        raise
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
     """Return a sentence that names the nearest choice, or else all of them."""
-    names = list(choices)
+    names = {str(choice): choice for choice in choices}
     nearest = get_close_matches(str(word), names, n=1, cutoff=0.5)
     if nearest:
-        return f"Did you mean {nearest[0]!r}?"
+        return f"Did you mean {names[nearest[0]]!r}?"
     return f"The choices are: {', '.join(names) or 'none'}."

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabilities
 from bayesodds.comparison.contest import Contest
-from bayesodds.comparison.own_index import Split, split
+from bayesodds.comparison.own_index import split
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.training import trained
 from bayesodds.errors import InputError, ModelError
@@ -18,27 +18,22 @@ from bayesodds.estimators.api import Request
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.numerics.scope import computing
+from bayesodds.numerics.weights import Floats
 from bayesodds.options import INDEX_METHOD_NAMES, LEAST_TARGET_SE, METHOD_NAMES
 
 
-def _divided(whole: Comparison, part: Mapping[Hashable, Evidence]) -> Comparison:
-    """Divide each Z by that of `part`, which was estimated independently."""
-    evidence = {
+def _divided(whole: Comparison, parts: list[Evidence]) -> dict[Hashable, Evidence]:
+    """Divide each Z by another, which was estimated independently."""
+    return {
         name: replace(
             found,
-            log_z=found.log_z - part[name].log_z,
-            se=math.hypot(found.se, part[name].se),
-            failures=(
-                *found.failures,
-                *(f"on the training data, {f}" for f in part[name].failures),
-            ),
-            seconds=found.seconds + part[name].seconds,
+            log_z=found.log_z - part.log_z,
+            se=math.hypot(found.se, part.se),
+            failures=(*found.failures, *(f"on the training data, {f}" for f in part.failures)),
+            seconds=found.seconds + part.seconds,
         )
-        for name, found in whole.evidence.items()
+        for (name, found), part in zip(whole.evidence.items(), parts, strict=True)
     }
-    own = np.diag([found.se for found in part.values()])
-    errors = None if whole.errors is None else np.hstack([whole.errors, own])
-    return replace(whole, evidence=evidence, errors=errors)
 
 
 def _given_training(whole: Comparison, part: Comparison) -> Comparison:
@@ -48,16 +43,21 @@ def _given_training(whole: Comparison, part: Comparison) -> Comparison:
             raise ModelError(
                 f"Model {name!r} rules out the training data, so it cannot be trained."
             )
-    return replace(_divided(whole, part.evidence), trained=True)
+    errors = None if whole.errors is None else np.hstack([whole.errors, _independent(part)])
+    evidence = _divided(whole, [*part.evidence.values()])
+    return replace(whole, evidence=evidence, errors=errors, trained=True)
 
 
-def _given_index(whole: Comparison, parts: Split) -> Comparison:
+def _given_index(whole: Comparison, prior_errors: Floats) -> Comparison:
     """Turn estimates of p(data, index) into ones of p(data | index)."""
-    chances: dict[Hashable, Evidence] = {
-        value: Evidence(math.log(chance), parts.prior_errors[value], "prior")
-        for value, chance in parts.prior.items()
-    }
-    return _divided(whole, chances)
+    pairs = zip(whole.prior.values(), np.hypot.reduce(prior_errors, axis=1), strict=True)
+    evidence = _divided(whole, [Evidence(math.log(chance), error, "") for chance, error in pairs])
+    errors = _independent(whole) if whole.errors is None else whole.errors
+    return replace(whole, evidence=evidence, errors=errors, prior_errors=prior_errors)
+
+
+def _independent(comparison: Comparison) -> Floats:
+    return np.diag([found.se for found in comparison.evidence.values()])
 
 
 def _check_form(models: Any, index: Any, prior: Any, posterior: Any) -> None:
@@ -154,8 +154,8 @@ def compare(
             alone = replace(tighter, method="auto" if joint else method, seed=seed + 2**32)
             on_part = replace(contest, models=part, fits={}, request=alone).one_by_one()
             result = _given_training(run(replace(contest, request=tighter)), on_part)
-        elif parts is not None and any(model.edits.weighed for model in bound.values()):
-            result = _given_index(run(contest), parts)
+        elif parts is not None and parts.prior_errors is not None:
+            result = _given_index(run(contest), parts.prior_errors)
         else:
             result = run(contest)
     if all(found.log_z == -math.inf or not chances[n] for n, found in result.evidence.items()):

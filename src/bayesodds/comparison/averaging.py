@@ -1,5 +1,6 @@
 """Average the posterior of a quantity over models."""
 
+import re
 from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
@@ -8,19 +9,12 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming, check_keys
 from bayesodds.comparison.odds import Odds
-from bayesodds.comparison.summary import Averaged, Summary, plain
-from bayesodds.errors import InputError, suggest
+from bayesodds.comparison.predictor import Predictor
+from bayesodds.comparison.summary import Averaged, Summary, flat_draws, plain
+from bayesodds.errors import BayesOddsError, InputError, NotApplicableError, suggest
 from bayesodds.estimators.problem import DRAWS
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import chain_size
-
-
-def flat_draws(evidence: Evidence) -> dict[str, np.ndarray]:
-    """Return the draws with chains laid end to end."""
-    return {
-        name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-        for name, values in evidence.draws.items()
-    }
 
 
 def effective_draws(evidence: Evidence, count: int) -> float:
@@ -37,7 +31,7 @@ def average_draws(odds: Odds, name: str, draws: Mapping[Hashable, np.ndarray]) -
     if len(set(shapes.values())) > 1:
         raise InputError(
             f"{name!r} has different shapes in the models: {shapes}. Give a function of the draws "
-            "that picks out the part they share."
+            "or a name such as 'slopes[0]' that picks out one entry."
         )
     by_model = {}
     for model, values in draws.items():
@@ -53,70 +47,108 @@ def average_draws(odds: Odds, name: str, draws: Mapping[Hashable, np.ndarray]) -
     errors = [weights[model] * summary.mean_se for model, summary in by_model.items()]
     error = np.hypot.reduce([odds.error_of(slopes), *errors])
     parts = tuple((weights[model], values) for model, values in draws.items())
-    return Averaged(parts, plain(mean), plain(error), name, by_model, odds.best, odds.reliable)
-
-
-def _same_for_fewer(function: Any, draws: dict[str, np.ndarray], value: np.ndarray) -> bool:
-    """Tell a constant from a summary such as a mean, which would lose the posterior's spread."""
-    return value.dtype.kind in "biuf" and bool(
-        function({k: v[:1] for k, v in draws.items()}) == value
+    return Averaged(
+        parts, plain(mean), plain(error), name, by_model, odds.best, odds.reliable, odds.stage
     )
 
 
-def _evaluate(quantity: Any, evidence: Evidence, absent: Any) -> np.ndarray | float:
-    draws = flat_draws(evidence)
-    if isinstance(quantity, Real):
-        return float(quantity)
-    if isinstance(quantity, str):
-        if quantity in draws:
-            return draws[quantity]
-        if absent is not None:
-            return float(absent)
-        raise InputError(
-            f"There are no draws of {quantity!r}. {suggest(quantity, draws)} If the model holds "
-            "it fixed, give that value as absent."
-        )
-    if not callable(quantity):
-        raise InputError(f"A quantity is a site name, a function or a number, not {quantity!r}.")
+class _AbsentError(KeyError):
+    """The model has no such site or entry."""
+
+
+class _Draws(dict[str, np.ndarray]):
+    """A model's draws. Sites that it has, but of which none were kept, are drawn when asked for."""
+
+    def __init__(self, evidence: Evidence, predictor: Predictor | None) -> None:
+        super().__init__(flat_draws(evidence))
+        self._predictor, self.count = predictor, len(next(iter(self.values()), range(DRAWS)))
+        for site, value in predictor.fitted.edits.pinned.items() if predictor else ():
+            self[site] = np.full(self.count, value)
+
+    def __missing__(self, name: str) -> np.ndarray:
+        if entry := re.fullmatch(r"(.+)\[(\d+(?:, *\d+)*)\]", str(name)):
+            values, place = self[entry[1]], tuple(map(int, entry[2].split(",")))
+            if len(place) < values.ndim and np.less(place, values.shape[1 : len(place) + 1]).all():
+                return np.moveaxis(values, 0, len(place))[place]
+        elif self._predictor is None:
+            raise NotApplicableError(
+                f"There are no draws of {name!r}, and the model that could tell why was lost in "
+                "pickling. Give the quantity in a dict by model name."
+            )
+        elif (drawn := self._predictor.draw_site(name)) is not None:
+            return drawn
+        raise _AbsentError(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except _AbsentError:
+            return default
+
+
+def _apply(function: Any, draws: _Draws) -> np.ndarray:
     try:
-        values = np.asarray(quantity(draws))
-    except KeyError as error:
-        # Not `absent`: exp(slope), say, is not 0 where the slope is.
-        raise InputError(
-            f"The function needs {error}, of which there are no draws. Give this model's own "
-            "quantity in a dict by model name, or use draws.get(name, value)."
-        ) from error
+        values = np.asarray(function(draws))
+        # A lone number may be a constant. A summary such as a mean would lose the spread.
+        constant = values.ndim == 0 and function({k: v[:1] for k, v in draws.items()}) == values
+    except (_AbsentError, BayesOddsError):
+        raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"The function failed. {type(error).__name__}: {error}") from error
-    count = len(next(iter(draws.values()), ()))
-    if values.dtype.kind not in "biuf" or values.shape[:1] != (count,):
-        if values.ndim == 0 and _same_for_fewer(quantity, draws, values):
-            return float(values)
+    if values.dtype.kind not in "biuf" or not (constant or values.shape[:1] == (draws.count,)):
         raise InputError(
-            f"The function must return numbers with one row for each of the {count:,} draws, "
-            f"not shape {values.shape}."
+            f"The function must return numbers with one row for each of the {draws.count:,} "
+            f"draws, not shape {values.shape}."
         )
     return values
 
 
-def average(odds: Odds, quantity: Any, absent: float | None, name: str | None) -> Averaged:
+def _evaluate(quantity: Any, draws: _Draws, may_lack: bool) -> np.ndarray | None:
+    """Return the quantity at each draw, as one number if it is fixed, or None if it is absent."""
+    if isinstance(quantity, Real):
+        return np.array(float(quantity))
+    if not isinstance(quantity, str) and not callable(quantity):
+        raise InputError(f"A quantity is a site name, a function or a number, not {quantity!r}.")
+    try:
+        return draws[quantity] if isinstance(quantity, str) else _apply(quantity, draws)
+    except _AbsentError as error:
+        if may_lack:
+            return None
+        raise InputError(
+            f"There are no draws of {error}. {suggest(error.args[0], draws)} If the model holds "
+            "the quantity fixed, give that value: as absent, or as its entry in a dict."
+        ) from None
+
+
+def average(
+    odds: Odds,
+    predictors: Mapping[Hashable, Predictor],
+    quantity: Any,
+    absent: float | None,
+    name: str | None,
+) -> Averaged:
     """See `Comparison.average`."""
     if absent is not None and not isinstance(absent, Real):
         raise InputError(f"absent must be a number, not {absent!r}.")
-    chosen = quantity if isinstance(quantity, Mapping) else dict.fromkeys(odds.evidence, quantity)
+    by_model = isinstance(quantity, Mapping)
+    chosen = quantity if by_model else dict.fromkeys(odds.evidence, quantity)
     check_keys("quantity", chosen, odds.evidence)
     found = {}
     for model in odds.possible:
         with blaming(model):
             if model not in chosen and absent is None:
                 raise InputError("No quantity is given for it. Add one, or give absent.")
-            found[model] = _evaluate(chosen.get(model, absent), odds.evidence[model], absent)
+            draws = _Draws(odds.evidence[model], predictors.get(model))
+            # What is named for one model must be there.
+            found[model] = _evaluate(
+                chosen.get(model, absent), draws, absent is not None and not by_model
+            )
     name = name or next((q for q in chosen.values() if isinstance(q, str)), "quantity")
-    shapes = [np.shape(values) for values in found.values() if np.ndim(values)]
-    if not shapes and not all(isinstance(q, Real) for q in chosen.values()):
+    if all(values is None for values in found.values()):
         sites = dict.fromkeys(site for e in odds.evidence.values() for site in e.draws)
-        if any(odds.evidence[model].draws for model in found):
-            raise InputError(f"No model has draws of {name!r}. {suggest(name, sites)}")
-    shape = shapes[0] if shapes else (DRAWS,)
-    draws = {m: np.broadcast_to(v, np.shape(v) or shape) for m, v in found.items()}
-    return average_draws(odds, name, draws)
+        raise InputError(f"No model has draws of {name!r}. {suggest(name, sites)}")
+    filled: dict[Hashable, Any] = {m: absent if v is None else v for m, v in found.items()}
+    shape = next((np.shape(values) for values in filled.values() if np.ndim(values)), (DRAWS,))
+    return average_draws(
+        odds, name, {m: np.broadcast_to(v, np.shape(v) or shape) for m, v in filled.items()}
+    )

@@ -1,12 +1,12 @@
 """Check and share out the arguments that come as dicts keyed by model name."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractContextManager
 from numbers import Real
 from typing import Any
 
-from bayesodds.errors import BayesOddsError, InputError, suggest
+from bayesodds.errors import InputError, prefixed, suggest
 from bayesodds.model.binding import BoundModel, Model, bind, data_names, data_taken
 
 
@@ -16,7 +16,7 @@ def check_keys(argument: str, given: Any, models: Mapping[Any, Any]) -> None:
             f"{argument} must be a dict keyed by model name, not {type(given).__name__}."
         )
     for name in given.keys() - models.keys():
-        raise InputError(f"{argument} names no model {name!r}. {suggest(name, map(str, models))}")
+        raise InputError(f"{argument} names no model {name!r}. {suggest(name, models)}")
 
 
 def prior_probabilities(
@@ -38,14 +38,9 @@ def prior_probabilities(
     return {name: float(prior[name] / total) for name in models}
 
 
-@contextmanager
-def blaming(name: Hashable) -> Iterator[None]:
+def blaming(name: Hashable) -> AbstractContextManager[None]:
     """Put the model's name in front of any refusal."""
-    try:
-        yield
-    except BayesOddsError as error:
-        error.args = (f"Model {name!r}: {error}",)
-        raise
+    return prefixed(f"Model {name!r}: ")
 
 
 def share_out(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, dict[str, Any]]:

@@ -14,7 +14,7 @@ from bayesodds.comparison.product_space import estimate as product_space
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.product_space.pseudo_priors import pseudo_prior_for
 from bayesodds.comparison.result import Comparison
-from bayesodds.errors import UnreliableError
+from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request, estimate, insist
 from bayesodds.estimators.problem import DRAWS, Problem
 from bayesodds.estimators.result import PRIOR_ONLY, Evidence
@@ -69,7 +69,7 @@ class Contest:
             rng = self.request.rng(len(self.models))
             chances = [self.prior[name] for name in names]
             index = IndexChain(names, rng.choice(len(names), (4, DRAWS), p=chances))
-        return Comparison(self._each(draw), self.prior, index=index, prior_only=True)
+        return Comparison(self._each(draw), self.prior, index=index)
 
     def in_product_space(self, pseudo_prior: Any) -> Comparison:
         started, request = time.perf_counter(), self.request
@@ -77,7 +77,10 @@ class Contest:
         choices = pseudo_prior
         if isinstance(pseudo_prior, str):
             choices = dict.fromkeys(self.models, pseudo_prior)
-        check_keys("pseudo_prior", choices, self.models)
+        try:
+            check_keys("pseudo_prior", choices, self.models)
+        except InputError as error:
+            raise InputError(f"{error} Its form is {{model: {{site: distribution}}}}.") from None
         pseudo_priors = self._each(lambda name, p: pseudo_prior_for(p, choices.get(name, "auto")))
         product_space.check_size(list(self._problems.values()))
 
@@ -105,4 +108,4 @@ class Contest:
         }
         nothing = np.zeros_like(next(iter(joint.errors.values())))
         errors = np.stack([joint.errors.get(name, nothing) for name in evidence])
-        return Comparison(evidence, self.prior, errors, joint.chain)
+        return Comparison(evidence, self.prior, errors, index=joint.chain)

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.errors import InputError, suggest
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.result import PRIOR_ONLY, Evidence
 from bayesodds.numerics.weights import Floats
 
 
@@ -20,16 +20,34 @@ class Odds:
     """The evidence of each model, and what follows from it under the `prior` probabilities.
 
     The covariance of the log Z is `errors @ errors.T`. None means that they are independent.
+    If the prior was itself estimated, `errors` is of prior x Z and `prior_errors` of the prior.
     """
 
     evidence: dict[Hashable, Evidence]
     prior: dict[Hashable, float]
     errors: Floats | None = None
+    prior_errors: Floats | None = None
 
     @property
     def reliable(self) -> bool:
         """Whether every model's evidence is reliable, as each probability depends on all."""
         return all(result.reliable for result in self.evidence.values())
+
+    @property
+    def prior_only(self) -> bool:
+        return all(result.method == PRIOR_ONLY for result in self.evidence.values())
+
+    @property
+    def stage(self) -> str:
+        """What the draws are of."""
+        return "prior" if self.prior_only else "posterior"
+
+    def _error_of_prior(self, slopes: Mapping[Hashable, float]) -> float:
+        if self.prior_errors is None:
+            return 0.0
+        return float(
+            np.linalg.norm([slopes.get(n, 0.0) for n in self.evidence] @ self.prior_errors)
+        )
 
     def error_of(self, slopes: Mapping[Hashable, Any]) -> Any:
         """Return the delta-method error of a number or array with these slopes in the log Z."""
@@ -77,9 +95,7 @@ class Odds:
     def _check_names(self, names: Iterable[Hashable]) -> None:
         for name in names:
             if not isinstance(name, Hashable) or name not in self.evidence:
-                raise InputError(
-                    f"There is no model {name!r}. {suggest(name, map(str, self.evidence))}"
-                )
+                raise InputError(f"There is no model {name!r}. {suggest(name, self.evidence)}")
 
     def bayes_factor(self, first: Hashable, second: Hashable) -> BayesFactor:
         """Return the Bayes factor for `first` against `second`."""
@@ -92,7 +108,8 @@ class Odds:
                 f"The data are impossible under both {first!r} and {second!r}, "
                 "so their Bayes factor is 0/0."
             )
-        error = float(self.error_of({first: 1.0, second: -1.0}))
+        slopes = {first: 1.0, second: -1.0}
+        error = math.hypot(self.error_of(slopes), self._error_of_prior(slopes))
         reliable = top.reliable and bottom.reliable
         return BayesFactor(first, second, top.log_z - bottom.log_z, error, reliable)
 
@@ -103,7 +120,7 @@ class Odds:
         """
         members = [group] if not isinstance(group, Iterable) or isinstance(group, str) else [*group]
         self._check_names(members)
-        log_factor, slopes = 0.0, dict[Hashable, float]()
+        log_factor, slopes, prior_slopes = 0.0, dict[Hashable, float](), dict[Hashable, float]()
         for sign, inside in ((1, True), (-1, False)):
             side = [n for n in self.evidence if (n in members) == inside and self.prior[n]]
             if not side:
@@ -113,9 +130,13 @@ class Odds:
                 )
             logs = np.array([self.log_probability[n] for n in side])
             total = float(logsumexp(logs))
-            log_factor += sign * (total - math.log(sum(self.prior[n] for n in side)))
+            before = sum(self.prior[n] for n in side)
+            log_factor += sign * (total - math.log(before))
+            prior_slopes |= {n: sign * self.prior[n] / before for n in side}
             weights = np.exp(logs - total) if math.isfinite(total) else np.zeros(len(side))
             slopes |= dict(zip(side, sign * weights, strict=True))
         label = name or " + ".join(map(str, dict.fromkeys(members)))
-        error = float(self.error_of(slopes))
-        return BayesFactor(label, "the rest", log_factor, error, self.reliable)
+        error = math.hypot(self.error_of(slopes), self._error_of_prior(prior_slopes))
+        return BayesFactor(
+            label, f"not {label}" if name else "the rest", log_factor, error, self.reliable
+        )

@@ -23,11 +23,11 @@ _BLOCK, _MOST_DRAWS = 2**16, 2**25
 
 
 class Split(NamedTuple):
-    """`prior_errors`, of the logs, are 0 unless the index's prior had to be averaged."""
+    """`prior_errors` is as in `Odds`, if the index's prior had to be averaged."""
 
     models: dict[int, BoundModel]
     prior: dict[int, float]
-    prior_errors: dict[int, float]
+    prior_errors: Floats | None
 
 
 class _ReachedError(Exception):
@@ -71,15 +71,22 @@ def _find(call: Call, arguments: list[Any], name: str, seed: Array) -> Site:
 def _average(
     routine: Routine, most_error: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return the mean probabilities over the sites above the index, and their relative errors."""
-    sums, count = np.zeros(()), 0
+    """Return the mean probabilities over the sites above the index, and their logs' errors."""
+    sums, products, count = np.zeros(()), np.zeros(()), 0
     while count < _MOST_DRAWS:
         chances = routine.rows(rng.integers(2**63, size=_BLOCK))[1]
-        sums, count = sums + np.stack([chances, chances**2]).sum(axis=1), count + _BLOCK
-        with np.errstate(all="ignore"):
-            errors = np.sqrt(np.maximum(sums[1] / sums[0] ** 2 - 1 / count, 0))
-        if errors.max() <= most_error:
-            return sums[0] / sums[0].sum(), errors
+        sums, products, count = (
+            sums + chances.sum(axis=0),
+            products + chances.T @ chances,
+            count + _BLOCK,
+        )
+        if not sums.all():
+            continue
+        # The probabilities sum to 1, so their errors are far from independent.
+        variances, directions = np.linalg.eigh(products / np.outer(sums, sums) - 1 / count)
+        errors = directions * np.sqrt(np.maximum(variances, 0))
+        if np.hypot.reduce(errors, axis=1).max() <= most_error:
+            return sums / sums.sum(), errors
     raise UnreliableError(
         "The index's prior depends on other parameters, and could not be averaged accurately "
         "enough. Give the index fixed probabilities, or use a larger target_se."
@@ -110,12 +117,12 @@ def split(bound: BoundModel, name: Any, target_se: float, rng: np.random.Generat
     if fixed:
         # NumPyro clamps a probability of 0 to the smallest float.
         chances = np.where(chances[0] > 1e-300, chances[0], 0.0)
-        prior, errors = chances / chances.sum(), np.zeros(len(chances))
+        prior, errors = chances / chances.sum(), None
     else:
         prior, errors = _average(routine, min(target_se, 0.05) / 4, rng)
     names = [int(value) for value in values[0]]
     return Split(
         {value: bound.edited(pinned={name: value}, weighed=not fixed) for value in names},
         dict(zip(names, map(float, prior), strict=True)),
-        dict(zip(names, map(float, errors), strict=True)),
+        errors,
     )

@@ -9,7 +9,9 @@ import numpy as np
 
 from bayesodds.comparison import averaging, prediction, tree
 from bayesodds.comparison.odds import Odds
-from bayesodds.comparison.prediction import NewData, PredictiveDensity
+from bayesodds.comparison.prediction import NewData
+from bayesodds.comparison.predictive_density import PredictiveDensity, predictive_density
+from bayesodds.comparison.predictor import predictors
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import Averaged
 from bayesodds.comparison.table import Table, Tabulated
@@ -30,7 +32,6 @@ class Comparison(Tabulated, Odds):
     """Evidence, probabilities and averages. `index` is set by `enumerate` and `gibbs`."""
 
     index: IndexChain | None = None
-    prior_only: bool = False
     trained: bool = False
     models: dict[Hashable, BoundModel] = field(default_factory=dict)
     device: str = "auto"
@@ -41,13 +42,14 @@ class Comparison(Tabulated, Odds):
         """Return the model-averaged posterior of a quantity.
 
         Args:
-            quantity: A site name, or a function of a dict of draws with one row a draw. Or a
-                dict by model name of such, or of numbers.
+            quantity: A site name, an entry such as "slopes[2]", or a function of a dict of draws
+                with one row a draw. Or a dict by model name of such, or of numbers.
             absent: The quantity's value in models that lack it, such as 0 for a slope.
             name: A label for it.
         """
         with computing(self.device):
-            return averaging.average(self, quantity, absent, name)
+            fitted = predictors(self.models, self.evidence, seed=0)
+            return averaging.average(self, fitted, quantity, absent, name)
 
     def _runnable(self) -> dict[Hashable, BoundModel]:
         if not self.models:
@@ -64,6 +66,7 @@ class Comparison(Tabulated, Odds):
         site: str | Mapping[Any, str] | None = None,
         fresh: Collection[str] = (),
         by_model: Mapping[Any, Mapping[str, Any]] | None = None,
+        as_written: bool = False,
         seed: int = 0,
     ) -> Averaged:
         """Return model-averaged predictive draws, with their summary.
@@ -74,9 +77,10 @@ class Comparison(Tabulated, Odds):
             site: The site to predict, or one for each model by name. By default the observed one.
             fresh: Latent sites that belong to new units, and so are drawn anew from their priors.
             by_model: Further new data for single models, such as predictors set by `partial`.
+            as_written: Allow a model that reads its outcomes, or statistics of all its rows.
         """
         with computing(self.device):
-            new = NewData(data, site, fresh, by_model, seed)
+            new = NewData(data, site, fresh, by_model, as_written, seed)
             return prediction.predict(self, self._runnable(), new)
 
     def predictive_density(
@@ -86,12 +90,13 @@ class Comparison(Tabulated, Odds):
         site: str | Mapping[Any, str] | None = None,
         fresh: Collection[str] = (),
         by_model: Mapping[Any, Mapping[str, Any]] | None = None,
+        as_written: bool = False,
         seed: int = 0,
     ) -> PredictiveDensity:
         """Return the model-averaged log density of the outcomes in `data`. See `predict`."""
         with computing(self.device):
-            new = NewData(data, site, fresh, by_model, seed)
-            return prediction.predictive_density(self, self._runnable(), new)
+            new = NewData(data, site, fresh, by_model, as_written, seed)
+            return predictive_density(self, self._runnable(), new)
 
     def prior_draws(self, name: Hashable, seed: int = 0) -> dict[str, Floats]:
         """Return independent draws from one model's prior, by site name."""
@@ -99,14 +104,9 @@ class Comparison(Tabulated, Odds):
         with computing(self.device):
             return prior_draws(self._runnable()[name], DRAWS, np.random.default_rng(seed))
 
-    @property
-    def stage(self) -> str:
-        """What the draws are of."""
-        return "prior" if self.prior_only else "posterior"
-
     def to_datatree(self) -> "DataTree":
         """Return the averaged draws, the sampler's index and each model's own draws."""
-        return tree.whole_tree(self, self.index, self.stage)
+        return tree.whole_tree(self, self.index)
 
     def table(self) -> Table:
         """Return the printed form: one row a model, then the best model against each other."""

@@ -8,17 +8,26 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.table import Table, Tabulated
+from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import array_statistics
 from bayesodds.numerics.printing import with_error
 from bayesodds.numerics.weights import Floats
 
 HDI_MASS = 0.95
-_MOST_PRINTED = 10
+MOST_PRINTED = 10
 
 
 def plain(values: Any) -> Any:
     """Return a lone number as a Python one."""
     return np.asarray(values).item() if np.ndim(values) == 0 else values
+
+
+def flat_draws(evidence: Evidence) -> dict[str, np.ndarray]:
+    """Return the draws with chains laid end to end."""
+    return {
+        name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+        for name, values in evidence.draws.items()
+    }
 
 
 def mix(weights: Sequence[float], sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -115,9 +124,14 @@ class Summary:
         low, high = self.hdi_at(place)
         mean, error = (float(np.asarray(part)[place]) for part in (self.mean, self.mean_se))
         # Draws fix these only to a few hundredths of the interval.
-        decimals = int(np.clip(1 - np.floor(np.log10(high - low)), 0, 300)) if high > low else 6
+        decimals = (
+            int(np.clip(1 - np.floor(np.log10((high - low) / 3)), 0, 300)) if high > low else 6
+        )
         decimals *= self.draws.dtype.kind == "f"
-        mode, low, high = (f"{value:.{decimals}f}" for value in (self._mode_at(place), low, high))
+        mode, low, high = (
+            f"{value:z.{decimals}f}" if high > low else f"{value:z.6g}"
+            for value in (self._mode_at(place), low, high)
+        )
         return with_error(mean, error), mode, f"{low} to {high}"
 
     def __repr__(self) -> str:
@@ -134,6 +148,7 @@ class Averaged(Tabulated, Summary):
     by_model: dict[Hashable, Summary]
     best_model: Hashable
     reliable: bool
+    stage: str  # "prior" or "posterior"
 
     @property
     def best(self) -> Summary:
@@ -144,11 +159,12 @@ class Averaged(Tabulated, Summary):
         places = list(np.ndindex(np.shape(self.mean)))
         rows: list[tuple[str, ...]] = [
             (self.name + (str(list(place)) if place else ""), label, *summary.cells(place))
-            for place in places[:_MOST_PRINTED]
+            for place in places[:MOST_PRINTED]
             for label, summary in (("averaged", self), (f"{self.best_model} alone", self.best))
         ]
-        notes = [f"The first {_MOST_PRINTED} of {len(places):,} entries."] * (
-            len(places) > _MOST_PRINTED
+        notes = [f"The first {MOST_PRINTED} of {len(places):,} entries."] * (
+            len(places) > MOST_PRINTED
         )
+        notes += ["Prior only: the likelihood was left out."] * (self.stage == "prior")
         notes += ["UNRELIABLE: it rests on an unreliable estimate."] * (not self.reliable)
         return Table(("quantity", "model", "mean", "mode", "95% HDI"), rows, notes)

@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesodds.comparison.averaging import flat_draws
 from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.product_space.index_chain import IndexChain
-from bayesodds.comparison.summary import mix, pool
+from bayesodds.comparison.summary import flat_draws, mix, pool
 from bayesodds.estimators.problem import DRAWS
 from bayesodds.estimators.result import node_names, tree_of
 
@@ -27,8 +26,8 @@ def shared_sites(odds: Odds) -> list[str]:
     ]
 
 
-def joint_tree(odds: Odds, index: IndexChain | None, group: str) -> "DataTree":
-    """Return draws of the index and the shared sites in `group`, and the sampler's own index."""
+def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
+    """Return draws of the index and the shared sites together, and the sampler's own index."""
     positions = {name: position for position, name in enumerate(odds.evidence)}
     parts = [flat_draws(odds.evidence[name]) for name in odds.possible]
     sizes = [len(next(iter(draws.values()), range(DRAWS))) for draws in parts]
@@ -36,20 +35,26 @@ def joint_tree(odds: Odds, index: IndexChain | None, group: str) -> "DataTree":
     mixed = {
         site: pool([p[site] for p in parts], owners, rows)[None] for site in shared_sites(odds)
     }
-    groups = {group: mixed | {INDEX: np.array([positions[n] for n in odds.possible])[owners][None]}}
+    groups = {
+        odds.stage: mixed | {INDEX: np.array([positions[n] for n in odds.possible])[owners][None]}
+    }
     if index is not None:
         groups["sampler"] = {
             INDEX: np.array([positions[n] for n in index.names], np.int16)[index.draws]
         }
     tree = tree_of(groups)
-    tree.attrs.update(models=list(map(str, odds.evidence)), reliable=int(odds.reliable))
+    tree.attrs.update(
+        models=list(map(str, odds.evidence)),
+        prior=[odds.prior[name] for name in odds.evidence],
+        probability=list(odds.probability.values()),
+        reliable=int(odds.reliable),
+    )
     return tree
 
 
-def whole_tree(odds: Odds, index: IndexChain | None, group: str) -> "DataTree":
+def whole_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
     """Return the joint tree, with each model's own under `models`."""
-    tree = joint_tree(odds, index, group)
+    tree = joint_tree(odds, index)
     for node, result in zip(node_names(odds.evidence), odds.evidence.values(), strict=True):
-        if result.draws:
-            tree[f"models/{node}"] = result.to_datatree()
+        tree[f"models/{node}"] = result.as_tree()
     return tree

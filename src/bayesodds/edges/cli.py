@@ -1,7 +1,7 @@
 """The command line."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -32,31 +32,64 @@ def main(
     """Bayes factors for NumPyro models."""
 
 
-def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> None:
+class _Cluster(NamedTuple):
+    coordinator: str | None
+    processes: int | None
+    process_id: int | None
+
+    def join(self) -> None:
+        if self == (None, None, None):
+            return
+        if None in self or self.process_id not in range(self.processes or 0):
+            raise InputError("Give --coordinator, --processes and a --process-id from 0 together.")
+        import jax
+
+        try:
+            # By default JAX would listen on every interface.
+            jax.distributed.initialize(*self, coordinator_bind_address=self.coordinator)
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"Could not join the processes at {self.coordinator}: {error}"
+            ) from error
+
+
+def _run(
+    path: Path, out: Path | None, overwrite: bool, device: str | None, cluster: _Cluster
+) -> None:
     # Imported in the order needed, so that a faulty config is refused before JAX loads.
     from rich.console import Console
     from rich.text import Text
 
     from bayesodds.edges.config import read_config
-    from bayesodds.edges.folders import check_destination, fresh_folder, writing_run
+    from bayesodds.edges.folders import (
+        check_destination,
+        clear_store,
+        fresh_folder,
+        store_for,
+        writing_run,
+    )
     from bayesodds.edges.interrupts import deferring_interrupts, quitting_on_interrupt
 
     config, config_text = read_config(path), path.read_bytes()
     config = config.model_copy(update={"device": device or config.device})
-    check_destination(out or fresh_folder(path.stem), overwrite)
+    if not cluster.process_id:
+        check_destination(out or fresh_folder(path.stem), overwrite)
+    store = store_for(out) if out else Path("runs", f"{path.stem}.partial")
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     with console.status("starting") as status, quitting_on_interrupt(status.stop):
+        cluster.join()
         from bayesodds.edges.experiment import run_experiment
 
         def progress(text: str) -> None:
             (status.update if console.is_terminal else console.print)(Text(printable(text)))
 
         outcome = run_experiment(
-            config, path.parent, progress, lambda text: console.print(printable(text))
+            config, path.parent, store, progress, lambda text: console.print(printable(text))
         )
-    typer.echo(
-        "\n\n".join(filter(None, [str(outcome.comparison), printable(outcome.answers.text())]))
-    )
+    if cluster.process_id:  # the first process has every result, and writes the run
+        return
+    blocks = [str(outcome.comparison), outcome.answers.text(), outcome.sensitivity.text()]
+    typer.echo(printable("\n\n".join(filter(None, blocks))))
 
     out = out or fresh_folder(path.stem)  # chosen now, as other runs may have finished meanwhile
     with deferring_interrupts() as stop_if_interrupted, writing_run(out, overwrite) as scratch:
@@ -64,6 +97,7 @@ def _run(path: Path, out: Path | None, overwrite: bool, device: str | None) -> N
 
         write_run(outcome, config_text, scratch)
         stop_if_interrupted()
+    clear_store(store)
     typer.echo(f"\nSaved in {out}")
     if outcome.answers.errors:
         raise InputError("\n".join(outcome.answers.errors))
@@ -81,10 +115,15 @@ def run(
     device: Annotated[
         str | None, typer.Option(help="auto, cpu or gpu, in place of the config's.")
     ] = None,
+    coordinator: Annotated[
+        str | None, typer.Option(help="HOST:PORT of process 0, to share surfaces among hosts.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(help="How many processes share them.")] = None,
+    process_id: Annotated[int | None, typer.Option(help="Which this is, from 0.")] = None,
 ) -> None:
     """Compare the models of a config, print the table and write a run folder."""
     try:
-        _run(config, out, overwrite, device)
+        _run(config, out, overwrite, device, _Cluster(coordinator, processes, process_id))
     except (BayesOddsError, OSError) as error:
         typer.echo(printable(f"Error: {error}"), err=True)
         raise typer.Exit(1) from None

@@ -1,6 +1,8 @@
 """The schema of an experiment config, and messages for one that breaks it."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -11,6 +13,7 @@ from pydantic import (
     Field,
     Tag,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -23,10 +26,12 @@ from bayesodds.options import (
     LEAST_TARGET_SE,
     METHOD_NAMES,
     PSEUDO_PRIOR_NAMES,
+    SURFACE_METHOD_NAMES,
 )
 
 MAX_CONFIG_BYTES = 20_000_000
-_TEXT, _TABLE = "<text>", "<table>"
+MAX_AXIS_VALUES = 100_000_000
+_OTHER, _TABLE = "<other>", "<table>"
 
 
 class _Section(BaseModel):
@@ -52,6 +57,14 @@ class _Section(BaseModel):
 def _check_choice(key: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"unknown {key} {value!r}. {suggest(value, choices)}")
+
+
+@contextmanager
+def _in(table: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{table}: {error}") from None
 
 
 def _check_function(reference: str | None) -> None:
@@ -137,6 +150,7 @@ class PredictEntry(_Section):
     density: bool = False
     site: str | dict[str, str] | None = None
     fresh: list[str] = []
+    as_written: bool = False
 
     def check_against(self, source: DataFile | None) -> None:
         if self.path is None and not self.unknown:
@@ -153,16 +167,79 @@ class PredictEntry(_Section):
             raise ValueError(f"the new {name!r} is both inline and in the file.")
 
 
-def _text_or(table: Any) -> Any:
+class Range(_Section):
+    """`count` values from `low` to `high`, evenly spaced or, with `log`, in equal ratios."""
+
+    low: float
+    high: float
+    count: Annotated[int, Field(ge=2, le=MAX_AXIS_VALUES)]
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 if log is true.")
+        return self
+
+
+class _Axes(_Section):
+    @field_validator("over", "within", mode="before", check_fields=False)
+    @classmethod
+    def _join_dotted_keys(cls, given: Any) -> Any:
+        """Without quotes, TOML reads heads.scale as a table in a table."""
+        if not isinstance(given, dict):
+            return given
+        joined: dict[str, Any] = {}
+        for key, value in given.items():
+            nested = isinstance(value, dict) and all(
+                isinstance(v, dict | list) for v in value.values()
+            )
+            joined |= (
+                {f"{key}.{k}": v for k, v in value.items()} if nested and value else {key: value}
+            )
+        return joined
+
+
+def _either(other: Any, table: Any) -> Any:
     """Return a type whose faults are reported for the form that was given, and not for both."""
-    form = Discriminator(lambda given: _TEXT if isinstance(given, str) else _TABLE)
-    return Annotated[Annotated[str, Tag(_TEXT)] | Annotated[table, Tag(_TABLE)], form]
+    form = Discriminator(lambda given: _TABLE if isinstance(given, dict | BaseModel) else _OTHER)
+    return Annotated[Annotated[other, Tag(_OTHER)] | Annotated[table, Tag(_TABLE)], form]
 
 
 if TYPE_CHECKING:
     PseudoPriors = str | dict[str, str | PseudoPriorEntry]
+    Values = list[Any] | Range
 else:
-    PseudoPriors = _text_or(dict[str, _text_or(PseudoPriorEntry)])
+    PseudoPriors = _either(str, dict[str, _either(str, PseudoPriorEntry)])
+    Values = _either(list[Any], Range)
+
+
+class SweepEntry(_Axes):
+    over: Annotated[dict[str, Values], Field(min_length=1)]
+    method: str = "auto"
+
+    @model_validator(mode="after")
+    def _has_a_method(self) -> Self:
+        _check_choice("method", self.method, SURFACE_METHOD_NAMES)
+        return self
+
+
+class SequentialEntry(_Axes):
+    threshold: float = 10.0
+    over: dict[str, Values] = {}
+
+
+class SplitsEntry(_Axes):
+    size: int
+    splits: int = 100
+    over: dict[str, Values] = {}
+
+
+class BoundsEntry(_Axes):
+    """`models` picks two, if there are more."""
+
+    within: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]]
+    models: Annotated[list[str], Field(min_length=2, max_length=2)] | None = None
 
 
 class Config(_Section):
@@ -182,6 +259,25 @@ class Config(_Section):
     inclusion: dict[str, Annotated[list[str | int], Field(min_length=1)]] = {}
     average: dict[str, AverageEntry] = {}
     predict: dict[str, PredictEntry] = {}
+    training: Any = None
+    training_rows: Annotated[int, Field(ge=1)] | None = None
+    sweep: SweepEntry | None = None
+    sequential: SequentialEntry | None = None
+    random_splits: SplitsEntry | None = None
+    bounds: BoundsEntry | None = None
+
+    @property
+    def training_part(self) -> Any:
+        return self.training if self.training_rows is None else range(self.training_rows)
+
+    @model_validator(mode="after")
+    def _can_vary(self) -> Self:
+        if self.training is not None and self.training_rows is not None:
+            raise ValueError("give training or training_rows, not both.")
+        varied = self.sweep or self.sequential or self.random_splits or self.bounds
+        if varied and (self.index is not None or self.prior_only):
+            raise ValueError("surfaces and bounds need separate models, and their likelihoods.")
+        return self
 
     @model_validator(mode="after")
     def _asks_about_its_own_models(self) -> Self:
@@ -193,14 +289,18 @@ class Config(_Section):
             raise ValueError("pseudo_prior needs method = 'enumerate' or 'gibbs'.")
         if self.index is not None and len(self.models) > 1:
             raise ValueError("with index, give only the one model that has that site.")
-        sites: list[Any] = [entry.site for entry in self.average.values()]
-        sites += [entry.site for entry in self.predict.values()]
-        groups = [by_name, *self.inclusion.values(), *(s for s in sites if isinstance(s, dict))]
-        for group in groups if self.index is None else ():
-            for name in group:
-                _check_choice("model", name, tuple(self.models))
-        for entry in self.predict.values():
-            entry.check_against(self.data_file)
+        groups: dict[str, Any] = {"pseudo_prior": by_name}
+        groups |= {f"inclusion.{name}": group for name, group in self.inclusion.items()}
+        groups |= {f"average.{name}": entry.site for name, entry in self.average.items()}
+        groups |= {f"predict.{name}": entry.site for name, entry in self.predict.items()}
+        groups["bounds"] = self.bounds and self.bounds.models
+        for place, group in groups.items() if self.index is None else ():
+            for name in group if isinstance(group, dict | list) else ():
+                with _in(place):
+                    _check_choice("model", name, tuple(self.models))
+        for name, entry in self.predict.items():
+            with _in(f"predict.{name}"):
+                entry.check_against(self.data_file)
         return self
 
     @model_validator(mode="after")
@@ -236,7 +336,7 @@ def read_config(path: Path) -> Config:
     except ValidationError as error:
         lines = []
         for fault in error.errors():
-            place = ".".join(str(key) for key in fault["loc"] if key not in (_TEXT, _TABLE))
+            place = ".".join(str(key) for key in fault["loc"] if key not in (_OTHER, _TABLE))
             lines.append(
                 f"{path}: {place}{': ' * bool(place)}{fault['msg'].removeprefix('Value error, ')}"
             )

@@ -12,7 +12,8 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.edges.config import Config
 from bayesodds.edges.models import Workshop
 from bayesodds.edges.questions import Answers, Questions, model_name
-from bayesodds.edges.tables import load_table
+from bayesodds.edges.sensitivity import Sensitivity, run_sensitivity
+from bayesodds.edges.tables import Scaling, load_table
 from bayesodds.numerics.scope import computing, find_device
 
 _OPTIONS = {"method", "index", "prior_only", "seed", "target_se", "on_failure", "device"}
@@ -25,9 +26,11 @@ class Outcome:
     config: Config
     comparison: Comparison
     answers: Answers
+    sensitivity: Sensitivity
     device: str
     inputs: dict[str, str]
     data_summary: str | None
+    scalings: dict[str, Scaling]
     seconds: dict[str, float]
 
 
@@ -49,9 +52,16 @@ def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
 
 
 def run_experiment(
-    config: Config, folder: Path, progress: Callable[[str], None], tell: Callable[[str], None]
+    config: Config,
+    folder: Path,
+    store: Path,
+    progress: Callable[[str], None],
+    tell: Callable[[str], None],
 ) -> Outcome:
-    """Run a config whose paths are relative to `folder`. `tell` gets what the user must see."""
+    """Run a config whose paths are relative to `folder`.
+
+    Surfaces are kept in `store` as they grow. `tell` gets what the user must see.
+    """
     started = time.perf_counter()
     data, summary, scalings = dict(config.data), None, {}
     if config.data_file is not None:
@@ -69,8 +79,15 @@ def run_experiment(
     inputs = {path: hashlib.sha256((folder / path).read_bytes()).hexdigest() for path in paths}
 
     loaded_at = time.perf_counter()
-    comparison = compare(data=data, progress=progress, **arguments)
+    # These come first, as they refuse a faulty axis before any work.
+    sensitivity = run_sensitivity(
+        config, arguments["models"], data, arguments["prior"], store, progress
+    )
+    comparison = compare(data=data, training=config.training_part, progress=progress, **arguments)
     answers = questions.answer(comparison)
+    answers.errors += sensitivity.errors
     seconds = {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at}
     place = f"{device.platform} ({device.device_kind})"
-    return Outcome(config, comparison, answers, place, inputs, summary, seconds)
+    return Outcome(
+        config, comparison, answers, sensitivity, place, inputs, summary, scalings, seconds
+    )

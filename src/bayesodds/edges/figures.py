@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged
 from bayesodds.edges import plots
-from bayesodds.edges.plots import COLOURS, GREY, label
+from bayesodds.edges.style import COLOURS, GREY, label
 from bayesodds.numerics.printing import from_log
 
 _MOST_PANELS, _COLUMNS = 12, 3
@@ -59,27 +59,33 @@ def draw_comparison(comparison: Comparison) -> Figure:
         -math.log(3), math.log(3), color=GREY, alpha=0.3, linewidth=0, label="BF from 1/3 to 3"
     )
     right.margins(x=0.18)
-    right.set_xlabel("log Bayes factor against the most probable model")
+    right.set_xlabel("log Bayes factor against the best")
     figure.legend(
         loc="outside upper center",
         ncols=3,
         frameon=False,
-        title=None if comparison.reliable else "UNRELIABLE",
+        title="PRIOR ONLY: the likelihood was left out"
+        if comparison.prior_only
+        else None
+        if comparison.reliable
+        else "UNRELIABLE",
     )
     return figure
 
 
-def _panels(draws: list[Callable[..., Any]], reliable: bool) -> Figure:
+def _panels(draws: list[Callable[..., Any]], wide: bool = False) -> Figure:
     """Lay out one panel for each function of `ax`."""
     shown = draws[:_MOST_PANELS]
     columns = min(len(shown), _COLUMNS)
     rows = math.ceil(len(shown) / columns)
-    figure = Figure(figsize=(1 + 4.2 * columns, 0.3 + 3.1 * rows), layout="constrained")
+    scale = 1.4 if wide else 1.0
+    figure = Figure(
+        figsize=(1 + 4.2 * scale * columns, 0.3 + 3.1 * scale * rows), layout="constrained"
+    )
     for number, draw in enumerate(shown, start=1):
         draw(ax=figure.add_subplot(rows, columns, number))
-    notes = ["UNRELIABLE"] * (not reliable) + [f"first {len(shown)} only"] * (shown != draws)
-    if notes:
-        figure.suptitle(", ".join(notes))
+    if shown != draws:
+        figure.suptitle(f"The first {len(shown)} only")
     return figure
 
 
@@ -94,7 +100,9 @@ def draw_samples(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     """Yield the figures of the index, the parameters and their pseudo-priors, with file stems."""
     ranked = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])
     results = {name: comparison.evidence[name] for name in ranked}
-    sites = dict.fromkeys(pair for result in results.values() for pair in _entries(result.draws))
+    sizes = {site: v[0, 0].size for result in results.values() for site, v in result.draws.items()}
+    every = dict.fromkeys(pair for result in results.values() for pair in _entries(result.draws))
+    sites = sorted(every, key=lambda pair: sizes[pair[0]])
     by_model = [
         [
             partial(plots.pseudo_prior, comparison, name, site, entry=entry)
@@ -110,9 +118,21 @@ def draw_samples(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     }
     for stem, draws in figures.items():
         if draws:
-            yield stem, _panels(draws, comparison.reliable)
+            yield stem, _panels(draws)
 
 
 def draw_averaged(quantity: Averaged) -> Figure:
     entries = islice(np.ndindex(np.shape(quantity.mean)), _MOST_PANELS + 1)
-    return _panels([partial(plots.averaged, quantity, entry=e) for e in entries], quantity.reliable)
+    return _panels([partial(plots.averaged, quantity, entry=e) for e in entries])
+
+
+def draw_surface(surface: Any) -> Figure:
+    """Draw a panel for each rival. Axes past the first two are held at their middle values."""
+    name = "log_bf" if "log_bf" in surface else "log_z"
+    leading, *axes = surface[name].dims
+    varying = [axis for axis in axes if surface.sizes[axis] > 1] or axes
+    part = surface.isel({axis: surface.sizes[axis] // 2 for axis in varying[2:]})
+    if len(varying) == 1:
+        return _panels([partial(plots.surface, part)], wide=True)
+    rivals = part[leading].values[: _MOST_PANELS + 1]
+    return _panels([partial(plots.surface, part, against=rival) for rival in rivals], wide=True)

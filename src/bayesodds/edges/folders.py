@@ -4,14 +4,16 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
 from bayesodds.errors import InputError
+from bayesodds.options import SHEET_SUFFIX
 
 RESULT_FILE = "result.json"
+_OURS = ".bayesodds-"  # how the names of our working folders begin
 
 
 def fresh_folder(name: str) -> Path:
@@ -21,7 +23,25 @@ def fresh_folder(name: str) -> Path:
 
 
 def _files_in(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
+    files = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    return {name for name in files if not name.startswith(_OURS)}
+
+
+def store_for(folder: Path) -> Path:
+    """Return where an unfinished run keeps its surfaces."""
+    folder = folder.resolve()
+    return (
+        folder / f"{_OURS}partial"
+        if folder.is_dir()
+        else folder.with_name(f"{folder.name}.partial")
+    )
+
+
+def clear_store(store: Path) -> None:
+    with suppress(OSError):
+        for sheet in store.glob(f"*{SHEET_SUFFIX}"):
+            sheet.unlink()
+        store.rmdir()
 
 
 def check_destination(folder: Path, overwrite: bool) -> set[str]:
@@ -55,7 +75,7 @@ def writing_run(folder: Path, overwrite: bool) -> Iterator[Path]:
     """
     folder = folder.resolve()
     # Beside or inside the destination, so that moving is a rename.
-    scratch = (folder if folder.exists() else folder.parent) / f".bayesodds-{uuid4().hex[:8]}"
+    scratch = (folder if folder.exists() else folder.parent) / f"{_OURS}{uuid4().hex[:8]}"
     scratch.mkdir(parents=True)
     try:
         yield scratch

@@ -4,6 +4,7 @@ import runpy
 import sys
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,13 @@ def _distribution(site: str, description: dict[str, Any]) -> dist.Distribution:
     try:
         return _DISTRIBUTIONS[name](**arguments)
     except (TypeError, ValueError, AssertionError) as error:
-        raise InputError(f"The pseudo-prior of {site!r} is not a valid {name}: {error}") from error
+        takes = [
+            key for key in signature(_DISTRIBUTIONS[name]).parameters if key != "validate_args"
+        ]
+        raise InputError(
+            f"The pseudo-prior of {site!r} is not a valid {name}, which takes "
+            f"{', '.join(takes)}: {error}"
+        ) from error
 
 
 class Workshop:

@@ -1,58 +1,49 @@
-"""Plots of a comparison's draws. Each takes matplotlib axes, or makes them, and returns them."""
+"""The public plots. Each takes matplotlib axes, or makes them, and returns them."""
 
-from collections.abc import Hashable, Iterable
-from itertools import cycle, product
-from textwrap import fill
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesodds.comparison.averaging import flat_draws
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.result import Comparison
-from bayesodds.comparison.summary import Averaged, mixed_density
-from bayesodds.comparison.table import printable
+from bayesodds.comparison.summary import Averaged, Summary, flat_draws, mixed_density
+from bayesodds.edges.style import (
+    COLOURS,
+    axes_for,
+    entry_label,
+    label,
+    legend,
+    mark_if_unreliable,
+    styles_for,
+)
+from bayesodds.edges.surface_plot import surface
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.inference.diagnostics import array_statistics
 
-__all__ = ["averaged", "by_model", "index_autocorrelation", "index_trace", "pseudo_prior"]
+__all__ = [
+    "averaged",
+    "by_model",
+    "index_autocorrelation",
+    "index_trace",
+    "pseudo_prior",
+    "surface",
+]
 
-GREY = "#bbbbbb"
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MOST_CURVES = 6
 _TRACE_LENGTH = 300
+_LEAST_MASS = 1e-3
+Entry = int | tuple[int, ...]
 
 
-def label(name: Any) -> str:
-    """Return a user's name for something as short plain text."""
-    return fill(printable(str(name)), 28, max_lines=2)
+def _place(entry: Entry) -> tuple[int, ...]:
+    return tuple(map(int, np.ravel(entry)))
 
 
-def entry_label(site: str, entry: tuple[int, ...]) -> str:
-    return label(site + (str(list(entry)) if entry else ""))
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1]
-
-
-def _legend(ax: Axes, lines: list[Line2D], labels: Iterable[str]) -> None:
-    for text in ax.legend(lines, list(labels), frameon=False, fontsize="small").get_texts():
-        text.set_parse_math(False)
-
-
-def _styles(comparison_names: Iterable[Hashable]) -> dict[Hashable, dict[str, Any]]:
-    styles = cycle(product(("-", "--", ":"), COLOURS))
-    return {
-        n: {"linestyle": s, "color": c} for n, (s, c) in zip(comparison_names, styles, strict=False)
-    }
+def _is_count(parts: list[tuple[float, np.ndarray]]) -> bool:
+    return all(draws.dtype.kind in "biu" for _, draws in parts)
 
 
 def _column(draws: np.ndarray, site: str, entry: tuple[int, ...]) -> np.ndarray:
@@ -64,19 +55,21 @@ def _column(draws: np.ndarray, site: str, entry: tuple[int, ...]) -> np.ndarray:
 
 def _curve(ax: Axes, parts: list[tuple[float, np.ndarray]], **style: Any) -> Line2D:
     """Draw a density, the masses of whole numbers, or a point mass as an upright line."""
-    if all(draws.dtype.kind in "biu" for _, draws in parts):
+    if _is_count(parts):
+        style.update(marker="o", linestyle="none")
         values, places = np.unique(np.concatenate([d * 1 for _, d in parts]), return_inverse=True)
         weights = np.concatenate([np.full(len(d), w / len(d)) for w, d in parts])
-        return ax.plot(values, np.bincount(places, weights), marker="o", markersize=3, **style)[0]
+        return ax.plot(values, np.bincount(places, weights), **style)[0]
     if (curve := mixed_density([(w, draws * 1.0) for w, draws in parts])) is None:
         return ax.axvline(float(np.median(max(parts, key=lambda part: part[0])[1])), **style)
     return ax.plot(*curve, **style)[0]
 
 
-def _finish(ax: Axes, site: str, entry: tuple[int, ...], height: str) -> Axes:
+def _finish(ax: Axes, site: str, entry: tuple[int, ...], stage: str, reliable: bool) -> Axes:
+    height = f"{stage} {'probability' if ax.lines[0].get_marker() == 'o' else 'density'}".strip()
     ax.set_xlabel(entry_label(site, entry), parse_math=False)
     ax.set(ylabel=height, ylim=(0, 1.25 * ax.get_ylim()[1]))  # room for the legend
-    return ax
+    return mark_if_unreliable(ax, reliable)
 
 
 def _index(comparison: Comparison) -> IndexChain:
@@ -87,7 +80,7 @@ def _index(comparison: Comparison) -> IndexChain:
 
 def index_trace(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Plot the start of the index's first chain."""
-    index, ax = _index(comparison), _axes(ax)
+    index, ax = _index(comparison), axes_for(ax)
     ax.plot(index.draws[0, :_TRACE_LENGTH], drawstyle="steps-mid", color=COLOURS[0], linewidth=0.8)
     ticks = range(0, len(index.names), len(index.names) // 12 + 1)
     ax.set_yticks(ticks, [label(index.names[tick]) for tick in ticks], parse_math=False)
@@ -99,7 +92,7 @@ def index_trace(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 def index_autocorrelation(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Plot the autocorrelation of being in a model, at its largest over the models."""
-    index, ax = _index(comparison), _axes(ax)
+    index, ax = _index(comparison), axes_for(ax)
     lags = int(np.clip(3 * index.draws.size / max(index.ess, 1), 20, index.draws.shape[1] // 2))
     with np.errstate(invalid="ignore"):
         by_chain = [
@@ -115,10 +108,9 @@ def index_autocorrelation(comparison: Comparison, ax: Axes | None = None) -> Axe
     return ax
 
 
-def by_model(
-    comparison: Comparison, site: str, ax: Axes | None = None, entry: tuple[int, ...] = ()
-) -> Axes:
+def by_model(comparison: Comparison, site: str, ax: Axes | None = None, entry: Entry = ()) -> Axes:
     """Plot a site under each of the most probable models that have it. `entry` indexes arrays."""
+    entry = _place(entry)
     ranked = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])
     draws = {name: flat_draws(comparison.evidence[name]) for name in ranked}
     having = [name for name in ranked if site in draws[name]]
@@ -127,35 +119,46 @@ def by_model(
         raise InputError(f"No model has draws of {site!r}. {suggest(site, sites)}")
     shapes = {name: draws[name][site].shape[1:] for name in having}
     fitting = [n for n, s in shapes.items() if len(s) == len(entry) and np.less(entry, s).all()]
-    names, ax, styles = (fitting or having)[:_MOST_CURVES], _axes(ax), _styles(comparison.evidence)
+    names, ax, styles = (
+        (fitting or having)[:_MOST_CURVES],
+        axes_for(ax),
+        styles_for(comparison.evidence),
+    )
     lines = [_curve(ax, [(1.0, _column(draws[n][site], site, entry))], **styles[n]) for n in names]
-    _legend(ax, lines, (f"{label(n)} ({comparison.probability[n]:.2g})" for n in names))
-    return _finish(ax, site, entry, f"{comparison.stage} density")
+    legend(ax, lines, (f"{label(n)} ({comparison.probability[n]:.2g})" for n in names))
+    return _finish(ax, site, entry, comparison.stage, comparison.reliable)
 
 
-def averaged(quantity: Averaged, ax: Axes | None = None, entry: tuple[int, ...] = ()) -> Axes:
+def averaged(quantity: Summary, ax: Axes | None = None, entry: Entry = ()) -> Axes:
     """Plot an averaged quantity and its 95% HDI, beside the best model alone."""
-    parts = [(weight, _column(draws, quantity.name, entry)) for weight, draws in quantity.parts]
-    ax = _axes(ax)
+    if not isinstance(quantity, Summary):
+        raise InputError(f"Plot the result of average or predict, not a {type(quantity).__name__}.")
+    name, entry = getattr(quantity, "name", "quantity"), _place(entry)
+    parts = [(weight, _column(draws, name, entry)) for weight, draws in quantity.parts]
+    ax = axes_for(ax)
     lines = [
         _curve(ax, parts, color="black", linewidth=2),
-        _curve(
-            ax, [(1.0, _column(quantity.best.draws, "", entry))], color=COLOURS[0], linestyle="--"
-        ),
         ax.plot(
             quantity.hdi_at(entry), [0, 0], color=COLOURS[1], linewidth=6, solid_capstyle="butt"
         )[0],
     ]
-    labels = ["averaged", f"{label(quantity.best_model)} alone", "95% HDI of the average"]
+    labels = ["one model", "its 95% HDI"]
+    if isinstance(quantity, Averaged):
+        best = [(1.0, _column(quantity.best.draws, name, entry))]
+        lines.append(_curve(ax, best, color=COLOURS[0], linestyle="--", fillstyle="none"))
+        labels = ["averaged", "its 95% HDI", f"{label(quantity.best_model)} alone"]
     masses = dict[float, float]()
     for weight, draws in parts:
-        if not np.ptp(draws * 1.0):
+        if weight > _LEAST_MASS and not np.ptp(draws * 1.0):
             masses[float(draws[0])] = masses.get(float(draws[0]), 0.0) + weight
     for value in sorted(masses, key=masses.__getitem__, reverse=True)[:_MOST_CURVES]:
-        lines.append(ax.axvline(value, color="black", linestyle=":"))
+        lines.append(
+            ax.axvline(value, 0, 0.75 * masses[value], color="black", linewidth=5, alpha=0.4)
+        )
         labels.append(f"mass {masses[value]:.2g} at {value:.3g}")
-    _legend(ax, lines, labels)
-    return _finish(ax, quantity.name, entry, "density")
+    legend(ax, lines, labels)
+    stage = "prior" if getattr(quantity, "stage", "") == "prior" else ""
+    return _finish(ax, name, entry, stage, getattr(quantity, "reliable", True))
 
 
 def pseudo_prior(
@@ -163,15 +166,16 @@ def pseudo_prior(
     model: Hashable,
     site: str,
     ax: Axes | None = None,
-    entry: tuple[int, ...] = (),
+    entry: Entry = (),
 ) -> Axes:
     """Plot a parameter's true prior, its pseudo-prior and its posterior."""
+    entry = _place(entry)
     prior, result = comparison.prior_draws(model), comparison.evidence[model]
     if not result.inactive_draws:
         raise NotApplicableError(f"Model {model!r} has no draws from a pseudo-prior.")
     if site not in result.inactive_draws:
         raise InputError(f"There are no draws of {site!r}. {suggest(site, result.inactive_draws)}")
-    ax = _axes(ax)
+    ax = axes_for(ax)
     inactive, active = (np.concatenate(d[site]) for d in (result.inactive_draws, result.draws))
     lines = [
         _curve(ax, [(1.0, _column(active, site, entry))], color=COLOURS[0]),
@@ -183,6 +187,6 @@ def pseudo_prior(
         # A vague prior would squeeze the other two into a line.
         widest = ax.get_xlim()
         ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))
-    _legend(ax, lines, ("posterior", "pseudo-prior", "true prior")[: len(lines)])
+    legend(ax, lines, ("posterior", "pseudo-prior", "true prior")[: len(lines)])
     ax.set_title(label(model), parse_math=False, fontsize="medium")
-    return _finish(ax, site, entry, "density")
+    return _finish(ax, site, entry, "", comparison.reliable)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.factor import BayesFactor
-from bayesodds.comparison.prediction import PredictiveDensity
+from bayesodds.comparison.predictive_density import PredictiveDensity
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged
 from bayesodds.edges.config import Config, PredictEntry
@@ -27,13 +27,15 @@ class Answers:
     predictions: dict[str, Averaged] = field(default_factory=dict)
     densities: dict[str, PredictiveDensity] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def text(self) -> str:
         blocks = [
             "\n".join(f"Inclusion {factor}" for factor in self.inclusion.values()),
             *map(str, self.averages.values()),
             *(f"Prediction {name}:\n{draws}" for name, draws in self.predictions.items()),
-            *(f"Prediction {name}: {density}" for name, density in self.densities.items()),
+            *(f"Prediction {name}:\n{density}" for name, density in self.densities.items()),
+            *self.notes,
         ]
         return "\n\n".join(filter(None, blocks))
 
@@ -70,7 +72,7 @@ class Questions:
     def __init__(
         self, config: Config, folder: Path, workshop: Workshop, scalings: Mapping[str, Scaling]
     ) -> None:
-        self._config = config
+        self._config, self._scalings = config, scalings
         self._quantities = {
             name: workshop.function(entry.function)
             if entry.function
@@ -101,11 +103,26 @@ class Questions:
         for name, entry in config.predict.items():
             method = comparison.predictive_density if entry.density else comparison.predict
             site, data = _by_model(config, entry.site), self._data[name]
-            question = partial(method, data, site=site, fresh=entry.fresh, seed=config.seed)
+            question = partial(
+                method,
+                data,
+                site=site,
+                seed=config.seed,
+                **entry.model_dump(include={"fresh", "as_written"}),
+            )
             ask(
                 "predict",
                 name,
                 answers.densities if entry.density else answers.predictions,
                 question,
+            )
+        if self._scalings and config.predict:
+            answers.notes.append(
+                "Predictions are on the models' own scale, so a standardised outcome is in "
+                "standard deviations from its mean:\n"
+                + "\n".join(
+                    f"  {name}: mean {np.round(s.centre, 4)}, sd {np.round(s.spread, 4)}"
+                    for name, s in self._scalings.items()
+                )
             )
         return answers

@@ -17,9 +17,11 @@ from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import Averaged, Summary
 from bayesodds.comparison.tree import joint_tree
 from bayesodds.edges.experiment import Outcome
-from bayesodds.edges.figures import draw_averaged, draw_comparison, draw_samples
+from bayesodds.edges.figures import draw_averaged, draw_comparison, draw_samples, draw_surface
 from bayesodds.edges.folders import RESULT_FILE
 from bayesodds.edges.questions import Answers
+from bayesodds.edges.sensitivity import Sensitivity
+from bayesodds.edges.surface_files import MAX_CSV_ROWS, write_csv, write_netcdf
 from bayesodds.estimators.result import tree_of
 from bayesodds.numerics.printing import from_log
 
@@ -127,6 +129,29 @@ def _index(index: IndexChain, draws: str) -> dict[str, Any]:
     }
 
 
+def _sensitivity(found: Sensitivity, files: _Files) -> dict[str, Any]:
+    surfaces = {}
+    for name, surface in found.surfaces.items():
+        written = len(files.names)
+        write_netcdf(surface, files.path(f"{name}.nc"))
+        if surface["log_z"].size <= MAX_CSV_ROWS:
+            write_csv(surface, files.path(f"{name}.csv"))
+        files.figure(name, draw_surface(surface))
+        surfaces[name] = found.summaries[name] | {"files": files.names[written:]}
+    if (bounds := found.bounds) is None:
+        return {"surfaces": surfaces, "bounds": None}
+    ends = {"least": bounds.least, "greatest": bounds.greatest}
+    return {
+        "surfaces": surfaces,
+        "bounds": {key: {"at": end.at, **_factor(end.factor)} for key, end in ends.items()}
+        | {key: getattr(bounds, key) for key in ("survives", "favoured", "summary", "reliable")}
+        | {
+            "crossings": {str(key): column.values for key, column in bounds.crossings.items()},
+            "figure": files.figure("bounds", draw_surface(bounds.surface)),
+        },
+    }
+
+
 def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
     """Write the result, the config, the draws and the figures into an empty folder."""
     comparison, files = outcome.comparison, _Files(folder)
@@ -140,7 +165,7 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
     }
     index = None
     if comparison.index is not None:
-        tree = joint_tree(comparison, comparison.index, comparison.stage)
+        tree = joint_tree(comparison, comparison.index)
         index = _index(comparison.index, files.tree("draws/index", tree))
     if index or comparison.prior_only:
         for stem, figure in draw_samples(comparison):
@@ -175,6 +200,7 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         "bayes_factors": [_factor(factor) for factor in factors],
         "index": index,
         **_answers(outcome.answers, files),
+        **_sensitivity(outcome.sensitivity, files),
         "seed": outcome.config.seed,
         "device": outcome.device,
         "timings": outcome.seconds
@@ -182,6 +208,7 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         "versions": {"bayesodds": __version__, "python": platform.python_version()}
         | {p: version(p) for p in _PACKAGES},
         "data": outcome.data_summary,
+        "standardised": {name: vars(scaling) for name, scaling in outcome.scalings.items()},
         "inputs": outcome.inputs,
         "config": outcome.config.model_dump(),
         "files": files.names,

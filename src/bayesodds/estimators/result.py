@@ -83,6 +83,10 @@ class Evidence:
         """Return the draws as an ArviZ DataTree, with the estimate in its attributes."""
         if not self.draws:
             raise NotApplicableError("This result has no posterior draws.")
+        return self.as_tree()
+
+    def as_tree(self) -> "DataTree":
+        """Like `to_datatree`, but without draws it has only the attributes."""
         group = "prior" if self.method == PRIOR_ONLY else "posterior"
         tree = tree_of({group: self.draws, "pseudo_prior": self.inactive_draws})
         tree.attrs.update(

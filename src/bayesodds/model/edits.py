@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
@@ -15,6 +14,7 @@ from bayesodds.model.distributions import widen
 
 # The keys of `Edits.weights`. With a space, none can be the name of a model's own argument.
 FRACTION, RANKS, SPLIT, ROWS = "likelihood fraction", "row ranks", "rank table", "rows kept"
+PINNED = "pinned"  # in the `infer` of a site that is observed only because it was pinned
 
 
 class _SomeRows(dist.MaskedDistribution):
@@ -65,7 +65,7 @@ def _in_place_of(site: Site, prior: Any) -> Any:
 class Edits(NamedTuple):
     """`pinned` sites become constants, and `priors` replace those of the sites they name.
 
-    With `weighed`, the prior probability of a pinned value counts as a factor.
+    With `weighed`, the prior probability of a pinned value counts, as if it were observed.
     `weights` raise the likelihood to a FRACTION, or keep the rows whose RANKS[SPLIT] < ROWS.
     """
 
@@ -80,7 +80,7 @@ class Edits(NamedTuple):
             return None
         name = site["name"]
         if site["is_observed"]:
-            _weigh(site, {} if name in pinned else weights)
+            _weigh(site, weights)
             return None
         if name in self.priors:
             site["fn"] = _in_place_of(site, self.priors[name])
@@ -88,6 +88,7 @@ class Edits(NamedTuple):
             return None
         value = np.int64(pinned[name]) if isinstance(pinned[name], int) else pinned[name]
         if self.weighed:
-            numpyro.factor(name, widen(site["fn"]).log_prob(value))
-        site["stop"] = True
+            site["is_observed"], site["infer"] = True, {PINNED: True}
+        else:
+            site["stop"] = True
         return value

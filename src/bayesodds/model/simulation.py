@@ -17,6 +17,7 @@ from bayesodds.model.binding import BoundModel
 from bayesodds.model.checks import Site
 from bayesodds.model.density import MAX_DETERMINISTIC_SIZE, draw_discrete
 from bayesodds.model.distributions import unwrap, widen
+from bayesodds.model.edits import PINNED
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.routine import Routine
 from bayesodds.numerics.weights import Floats, resample
@@ -76,7 +77,7 @@ def run(call: Call, arguments: list[Any], row: Row, redraw_data: bool = False) -
         shape = site["fn"].shape(site["kwargs"]["sample_shape"])
         if not site["is_observed"]:
             return _draw(site, shape)
-        if redraw_data:
+        if redraw_data and PINNED not in site["infer"]:
             return _draw(site, jnp.broadcast_shapes(shape, jnp.shape(site["value"])))
         return None
 
@@ -109,7 +110,8 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
                 and jnp.size(site["value"]) <= MAX_DETERMINISTIC_SIZE
             )
         ]
-        weights = [trace[name]["fn"].log_factor for name in bound.edits.pinned if name in trace]
+        pinned = [trace[name] for name in bound.edits.pinned if bound.edits.weighed]
+        weights = [site["fn"].log_prob(site["value"]) for site in pinned]
         return {name: trace[name]["value"] for name in names}, sum(weights, jnp.zeros(()))
 
     rows = Row.many(count, {}, rng)

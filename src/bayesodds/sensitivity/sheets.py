@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming, share_out
 from bayesodds.comparison.training import count_rows, family_rows, keeping_rows, trained
-from bayesodds.errors import BayesOddsError, InputError
+from bayesodds.errors import InputError, prefixed
 from bayesodds.model.binding import BoundModel, Model, bind, family_of
 from bayesodds.model.edits import FRACTION, ROWS, SPLIT
 from bayesodds.model.family import Family
@@ -64,15 +64,10 @@ class Sheet:
                 yield self.at([index if k == axis else end[0] for k, end in enumerate(ends)])
 
 
-@contextmanager
-def blaming_cell(values: Mapping[str, Any]) -> Iterator[None]:
+def blaming_cell(values: Mapping[str, Any]) -> AbstractContextManager[None]:
     """Put the cell in front of any refusal."""
-    try:
-        yield
-    except BayesOddsError as error:
-        place = ", ".join(f"{name} = {value:g}" for name, value in values.items())
-        error.args = (f"At {place}: {error}" if place else str(error),)
-        raise
+    place = ", ".join(f"{name} = {value:g}" for name, value in values.items())
+    return prefixed(f"At {place}: " if place else "")
 
 
 class Splits(NamedTuple):

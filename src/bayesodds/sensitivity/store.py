@@ -9,7 +9,6 @@ import numpy as np
 
 from bayesodds.numerics.weights import Floats
 
-SUFFIX = ".sheet"
 _MOST_IN_MEMORY = 2**25  # numbers
 
 

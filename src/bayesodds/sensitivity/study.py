@@ -15,7 +15,14 @@ from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request
 from bayesodds.model.binding import Model, check_mapping
 from bayesodds.options import SURFACE_METHOD_NAMES
-from bayesodds.sensitivity.axes import OBSERVATIONS, PRIOR_PROBABILITY, SPLITS, Axis, check_cells
+from bayesodds.sensitivity.axes import (
+    OBSERVATIONS,
+    PRIOR_PROBABILITY,
+    SPLITS,
+    Axis,
+    check_cells,
+    read_axes,
+)
 from bayesodds.sensitivity.closed_form import FamilySolver
 from bayesodds.sensitivity.numerical import ModelSolver
 from bayesodds.sensitivity.sheets import Sheet, Splits, blaming_cell, plan_sheets
@@ -71,6 +78,10 @@ class Study:
                 else:
                     solvers.append(ModelSolver(sheet, request, partial(self._report, sheet.model)))
         return solvers
+
+    def check(self, over: Any) -> None:
+        """Refuse faulty axes, and do nothing else."""
+        self.solvers(plan_sheets(self.models, self.data, read_axes(over, self.models, self.data)))
 
     def _row_axes(self, sheets: list[Sheet]) -> list[Axis]:
         """Return the axes that taking the rows apart has added."""

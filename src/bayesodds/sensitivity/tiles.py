@@ -10,8 +10,9 @@ import jax
 import numpy as np
 
 from bayesodds.numerics.weights import Floats
+from bayesodds.options import SHEET_SUFFIX
 from bayesodds.sensitivity.devices import from_all_hosts
-from bayesodds.sensitivity.store import SUFFIX, Store
+from bayesodds.sensitivity.store import Store
 
 
 class Tile(NamedTuple):
@@ -60,11 +61,11 @@ def fill(
     """Solve every tile that the folder does not hold yet. Hosts take turns, and all get all."""
     hosts, me, cells = jax.process_count(), jax.process_index(), math.prod(shape)
     most = min(solver.tile_size, math.ceil(cells / hosts))
-    path = folder / f"{solver.fingerprint()}-{most}{SUFFIX}" if folder and me == 0 else None
+    path = folder / f"{solver.fingerprint()}-{most}{SHEET_SUFFIX}" if folder and me == 0 else None
     store = Store(shape, solver.width, path)
     stored = int(from_all_hosts(np.array(store.filled))[0])
     if stored:
-        report(f"resuming after {min(stored, cells):,} of {cells:,} cells")
+        report(f"{min(stored, cells):,} of {cells:,} cells are stored already")
 
     def shared(values: Floats | None) -> list[Floats]:
         if hosts == 1 and values is not None:

@@ -23,7 +23,8 @@ def _update(
     log_chances = jnp.log(jax.random.uniform(chance_key, (3,)))
 
     def log_share(at: Spot) -> Array:
-        return jax.nn.log_sigmoid(at.log_ratio - rest)
+        """Return log r / (r + exp(rest)), plus `rest`. Taking that off could swamp the digits."""
+        return jnp.minimum(at.log_ratio, rest) - jax.nn.softplus(-jnp.abs(at.log_ratio - rest))
 
     def corrected(log_chance: Array, before: Spot, after: Spot) -> Spot:
         """Turn a move that keeps the model's own posterior, q r, into one that keeps the sum."""
@@ -31,7 +32,7 @@ def _update(
 
     rise = jnp.logaddexp(offer.log_ratio, rest) - jnp.logaddexp(spot.log_ratio, rest)
     spot = spot.unless(log_chances[0] < rise, offer)
-    share, dim = jnp.exp(log_share(spot)), rival.target.dim
+    share, dim = jax.nn.sigmoid(spot.log_ratio - rest), rival.target.dim
     height = partial(rival.height_at, spot.mode)
     end, info = hmc.transition(
         glide_key, hmc.start(spot.normals[:dim], height), height, step, leaps

@@ -1,0 +1,211 @@
+"""Run one fitted model on new data."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesodds.comparison.summary import flat_draws
+from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicableError, suggest
+from bayesodds.estimators.problem import DRAWS
+from bayesodds.estimators.result import Evidence
+from bayesodds.model.binding import BoundModel, bind, unbind
+from bayesodds.model.build import build_target
+from bayesodds.model.checks import Findings, Site, check_site, inspect_site, raise_findings
+from bayesodds.model.distributions import unwrap
+from bayesodds.model.layout import Layout
+from bayesodds.model.routine import Routine
+from bayesodds.model.simulation import Row, Trace, discrete_draws, is_factor, simulator
+
+_PROBES = 64
+
+
+def _present(name: str, trace: Trace) -> Site:
+    if name not in trace:
+        raise InputError(f"With the new data it has no site {name!r}.")
+    return trace[name]
+
+
+def value_of(name: str, trace: Trace) -> Array:
+    return jnp.asarray(_present(name, trace)["value"])
+
+
+def density_of(name: str, trace: Trace) -> Array:
+    site = _present(name, trace)
+    if not site["is_observed"]:
+        raise InputError(f"A density needs the outcomes at site {name!r}. Add them to the data.")
+    check_site(site)
+    return site["fn"].log_prob(site["value"])
+
+
+def _survey(observed: list[str], trace: Trace) -> tuple[dict[str, Array], list[Any], Findings]:
+    """Return which entries of each observed site count, which sites are factors, and any faults."""
+    findings, kept = Findings(), {}
+    for name, site in trace.items():
+        if site["type"] == "sample":
+            findings |= inspect_site(site)
+        if name in observed:
+            kept[name] = reduce(jnp.logical_and, unwrap(site["fn"])[1], jnp.asarray(True))
+    return kept, [{name: None} for name in kept if is_factor(trace[name])], findings
+
+
+def _altered(values: np.ndarray) -> np.ndarray:
+    """Return other values of the same type in every place."""
+    if values.dtype.kind == "f":
+        return 2 * np.abs(np.nan_to_num(values)) + np.arange(1, values.size + 1).reshape(
+            values.shape
+        )
+    return np.logical_not(values).astype(values.dtype)
+
+
+@dataclass
+class Predictor:
+    """A model with its posterior draws. `fresh` latents come from their priors instead."""
+
+    fitted: BoundModel
+    evidence: Evidence
+    stream: tuple[int, ...]
+    fresh: Collection[str] = ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        return build_target(self.fitted).layout
+
+    @property
+    def latents(self) -> list[str]:
+        return [*(latent.name for latent in self.layout.latents), *self.layout.discrete]
+
+    @property
+    def observed(self) -> list[str]:
+        return [site for site, _ in self.layout.observed if site not in self.fitted.edits.pinned]
+
+    @property
+    def unobserved(self) -> list[str]:
+        return [*self.latents, *(site for site, _ in self.layout.deterministic)]
+
+    @cached_property
+    def rows(self) -> Row:
+        draws, rng = flat_draws(self.evidence), np.random.default_rng(self.stream)
+        given = {site: draws[site] for site in self.latents if site in draws}
+        count = len(next(iter(draws.values()), range(DRAWS)))
+        known = [*self.fresh, *given]
+        given |= discrete_draws(self.fitted, self.layout, Row.many(count, given, rng), known)
+        return Row.many(count, {s: v for s, v in given.items() if s not in self.fresh}, rng)
+
+    def on(self, new: Mapping[str, Any], outcomes_needed: bool) -> BoundModel:
+        """Bind new data. Old data never stand in for them: what is left out is None."""
+        old, blanks = self.fitted, dict.fromkeys(self.fitted.data)
+        if old.family is not None:
+            blanks = {} if outcomes_needed else {old.family.outcome_name: 0}
+        bound = bind(unbind(old, new), blanks | dict(new))
+        return bound if bound.family else bound.edited(**old.edits._asdict())
+
+    def routine(self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool) -> Routine:
+        try:
+            return simulator(bound, read, self.rows, redraw)
+        except ModelError as error:
+            if blanks := [name for name, value in bound.data.items() if value is None]:
+                error.args = (
+                    f"{error}\nThe new data leave out {', '.join(map(repr, blanks))}. "
+                    "Pass all that the model reads; for an outcome, any values of the right "
+                    "length will do.",
+                )
+            raise
+
+    def probe(self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool) -> Any:
+        """Return what a few runs read."""
+        return self.routine(bound, read, redraw).rows(self.rows.at(slice(_PROBES)))
+
+    def choose(self, bound: BoundModel, site: str | None, density: bool) -> tuple[str, np.ndarray]:
+        """Check the data, and return the site to predict with its mask. By default it is the
+        only observed one."""
+        kept, marked, findings = self.probe(bound, partial(_survey, self.observed), not density)
+        raise_findings(findings, self.layout.sites, possible=True)
+        factors = {name for mark in marked for name in mark}
+        counted = [name for name in self.observed if name in kept and kept[name].any()]
+        drawable = [name for name in counted if name not in factors]
+        if site is None:
+            choices = drawable or (counted if density else [])
+            if not choices:
+                raise NotApplicableError("It observes nothing that can be drawn, or only a factor.")
+            if len(choices) > 1:
+                raise InputError(
+                    f"It observes several sites. Name one as site: {', '.join(choices)}."
+                )
+            site = choices[0]
+        allowed = counted if density else [*drawable, *self.unobserved]
+        if site not in allowed:
+            reason = "is masked or a factor" if site in kept else "is not there"
+            raise InputError(f"The site {site!r} {reason}. {suggest(site, allowed)}")
+        return site, kept[site][0] if site in kept else np.array(True)
+
+    def _moves(self, bound: BoundModel, name: str, values: Any, read: Any, redraw: bool) -> Any:
+        """Return where the reading changes when one argument takes other values."""
+        before = self.probe(bound, read, redraw)
+        with suppress(BayesOddsError):
+            after = self.probe(bound.setting({name: values}), read, redraw)
+            if before.shape == after.shape:
+                return ~np.isclose(before, after, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
+        return np.zeros(before.shape[1:], bool)
+
+    def check_rows_stand_alone(self, bound: BoundModel) -> None:
+        """Refuse a model that uses a statistic of all its rows, which new rows would change."""
+        old, new = (b.hyperparameters | b.data for b in (self.fitted, bound))
+        for site, shape in self.layout.observed:
+            for name, values in old.items():
+                alike = getattr(values, "shape", ())[:1] >= shape[:1] > (1,)
+                if not alike or values.dtype.kind != "f" or np.array_equal(values, new[name]):
+                    continue
+                # The last row against the first, so that lags and running sums pass.
+                other = np.concatenate([values[:-1], _altered(np.asarray(values))[-1:]])
+                moved = self._moves(self.fitted, name, other, partial(density_of, site), False)
+                if len(values) == shape[0] and moved.shape[:1] == shape[:1] and moved[0].any():
+                    raise InputError(
+                        f"It works something out from all the rows of {name!r}, such as their "
+                        "mean, which would differ for the new ones. Do that outside the model, or "
+                        "set as_written if it is meant."
+                    )
+
+    def check_outcomes_unused(self, bound: BoundModel, site: str) -> None:
+        """Refuse a model whose draws would depend on the values that stand in for its outcomes."""
+        if bound.family is not None:
+            return
+
+        def outcomes(trace: Trace) -> Array:
+            sites = [trace[name] for name in self.observed if name in trace]
+            values = [jnp.ravel(site["value"]) for site in sites if site["is_observed"]]
+            return jnp.concatenate([jnp.zeros(0), *values])
+
+        for name, values in bound.data.items():
+            if not getattr(values, "shape", ()) or values.dtype.kind not in "biuf":
+                continue
+            moves = partial(self._moves, bound, name, _altered(np.asarray(values)))
+            if moves(outcomes, False).any() and moves(partial(value_of, site), True).any():
+                raise InputError(
+                    f"Its predictions depend on the values given for the outcome {name!r}, as with "
+                    "lags. To condition on those values, set as_written. To forecast, write the "
+                    "recursion with scan."
+                )
+
+    def draw_site(self, site: str) -> np.ndarray | None:
+        """Return posterior draws of a site that the estimate did not keep, if there is one."""
+        if self.fitted.family is not None or site not in self.unobserved:
+            return None
+        return self.routine(self.fitted, partial(value_of, site), False).rows(self.rows)
+
+
+def predictors(
+    models: Mapping[Hashable, BoundModel],
+    evidence: Mapping[Hashable, Evidence],
+    seed: int,
+    fresh: Collection[str] = (),
+) -> dict[Hashable, Predictor]:
+    return {
+        name: Predictor(bound, evidence[name], (seed, number), fresh)
+        for number, (name, bound) in enumerate(models.items())
+    }

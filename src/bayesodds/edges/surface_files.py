@@ -1,0 +1,76 @@
+"""Write a surface as netCDF and as tidy CSV, a piece at a time."""
+
+import errno
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesodds.sensitivity.tiles import tiles_of
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+MAX_CSV_ROWS = 2_000_000
+_PIECE_SIZE = 2**20  # cells x models
+
+
+def pieces(surface: "Dataset") -> Iterator[tuple[tuple[slice, ...], "Dataset"]]:
+    """Yield slices of the axes, and the part of the surface that they cut out."""
+    models, *shape = surface["log_z"].shape
+    for tile in tiles_of(tuple(shape), max(_PIECE_SIZE // models, 1)):
+        key = tuple(slice(span.start, span.stop) for span in tile.box)
+        yield key, surface.isel(dict(zip(surface["log_z"].dims[1:], key, strict=True)))
+
+
+def _whole_variables(surface: "Dataset") -> list[Any]:
+    return [name for name, values in surface.items() if values.ndim == surface["log_z"].ndim]
+
+
+def write_netcdf(surface: "Dataset", path: Path) -> None:
+    import h5netcdf
+
+    names, (first, piece) = _whole_variables(surface), next(pieces(surface))
+    # HDF5 does not recover from a full disk, so look first.
+    needed = sum(surface[name].nbytes for name in names if piece[name].values.any())
+    if needed > shutil.disk_usage(path.parent).free:
+        raise OSError(errno.ENOSPC, f"The surface needs {needed / 1e6:,.0f} MB of free disk space")
+    surface.drop_vars(names).to_netcdf(path, engine="h5netcdf")
+    with path.open("r+b") as stream, h5netcdf.File(stream, "a") as file:
+        for name in names:
+            is_bool = surface[name].dtype == bool
+            chunks = (1, *(span.stop - span.start for span in first))
+            variable = file.create_variable(
+                name, surface[name].dims, "i1" if is_bool else "f8", chunks=chunks
+            )
+            variable.attrs.update(surface[name].attrs | ({"dtype": "bool"} if is_bool else {}))
+        for key, piece in pieces(surface):
+            for name in names:
+                # Chunks that are never written read as 0, and take no space.
+                if (values := piece[name].values).any():
+                    file[name][(slice(None), *key)] = values
+
+
+def _as_text(name: Any) -> Any:
+    """Stop a spreadsheet from taking a name for a formula."""
+    risky = isinstance(name, str) and name.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{name}" if risky else name
+
+
+def write_csv(surface: "Dataset", path: Path) -> None:
+    """Write one row for each model at each cell. `log_bf` is of the first model against it."""
+    import pandas as pd
+
+    dims, names = surface["log_z"].dims, _whole_variables(surface)
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        for number, (_, piece) in enumerate(pieces(surface)):
+            labels = [
+                [*map(_as_text, piece["model"].values.tolist())],
+                *(piece[d].values for d in dims[1:]),
+            ]
+            index = pd.MultiIndex.from_product(labels, names=[*map(_as_text, dims)])
+            columns = {name: piece[name].values.ravel() for name in names}
+            table = {n: np.pad(c, (len(index) - len(c), 0)) for n, c in columns.items()}
+            pd.DataFrame(table, index).to_csv(stream, header=number == 0)

@@ -1,0 +1,144 @@
+"""A surface as curves or as a heat map."""
+
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+
+from bayesodds.edges.style import GREY, axes_for, label, legend, styles_for
+from bayesodds.errors import InputError, suggest
+from bayesodds.sensitivity.axes import PRIOR_PROBABILITY, SPLITS
+from bayesodds.sensitivity.box import is_logarithmic
+
+if TYPE_CHECKING:
+    from xarray import DataArray, Dataset
+
+_LEVELS = {
+    math.log(value): text
+    for value, text in ((0.1, "1/10"), (1 / 3, "1/3"), (1, "1"), (3, "3"), (10, "10"))
+}
+_MOST_POINTS, _MOST_CURVES = 500, 12
+
+
+def _scale(values: np.ndarray) -> Any:
+    """Return "log" for an axis whose values are spaced more like ratios than like steps."""
+    uneven = len(values) > 2 and np.median(values) < 0.35 * (values[0] + values[-1])
+    return "log" if is_logarithmic(values) and uneven else "linear"
+
+
+def _curves(ax: Axes, values: "DataArray", errors: "DataArray") -> None:
+    leading, axis = values.dims
+    x, names = values[axis].values, values[leading].values[:_MOST_CURVES]
+    dots: dict[str, Any] = (
+        {"marker": "o", "markersize": 3} if len(x) <= 20 or axis == SPLITS else {}
+    )
+    lines = []
+    for row, style in enumerate(styles_for(names).values()):
+        y, margin = values.values[row], 1.96 * errors.values[row]
+        style |= dots | ({"linestyle": "none"} if axis == SPLITS else {})
+        lines += ax.plot(x, y, **style)
+        if margin.any() and axis != SPLITS:
+            ax.fill_between(
+                x, y - margin, y + margin, color=style["color"], alpha=0.25, linewidth=0
+            )
+    ax.set_xscale(_scale(x))
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=x.dtype.kind == "i")
+    ax.set_xlabel(label(axis), parse_math=False)
+    if len(names) > 1:
+        legend(ax, lines, map(label, names))
+
+
+def _mark_levels(ax: Axes) -> None:
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, -1.3), max(high, 1.3))
+    for level, text in _LEVELS.items():
+        if ax.get_ylim()[0] < level < ax.get_ylim()[1]:
+            ax.axhline(
+                level, color=GREY, linewidth=0.8, linestyle="-" if text == "1" else ":", zorder=0
+            )
+            if text == "1" or high - low < 30:  # or the labels would run together
+                ax.text(
+                    1.01,
+                    level,
+                    f"BF {text}",
+                    transform=ax.get_yaxis_transform(),
+                    va="center",
+                    size="small",
+                )
+
+
+def _heat_map(ax: Axes, values: "DataArray", title: str) -> None:
+    (x, y), heights = (
+        (values[dim].values for dim in values.dims),
+        np.ma.masked_invalid(values.values.T),
+    )
+    factors = values.name == "log_bf"
+    colours: dict[str, Any] = {"cmap": "cividis"}
+    if factors:  # past a factor of 1,000 more colour says nothing
+        reach = float(np.clip(np.abs(heights.filled(0)).max(), 1.2, math.log(1000)))
+        colours = {"cmap": "RdBu", "norm": CenteredNorm(0, 1.15 * reach)}
+    ax.set(xscale=_scale(x), yscale=_scale(y), facecolor=GREY, xlim=x[[0, -1]], ylim=y[[0, -1]])
+    mesh = ax.pcolormesh(x, y, heights, shading="nearest", rasterized=True, **colours)
+    bar = ax.figure.colorbar(mesh, ax=ax, extend="both" if factors else "neither")
+    bar.set_label(title, parse_math=False)
+    crossed = [
+        level
+        for level in _LEVELS
+        if factors and heights.count() and heights.min() < level < heights.max()
+    ]
+    if crossed:
+        lines = ax.contour(
+            x, y, heights, crossed, colors="black", linewidths=0.8, linestyles="solid"
+        )
+        ax.clabel(lines, fmt=_LEVELS, fontsize="small")
+    ax.set_xlabel(label(values.dims[0]), parse_math=False)
+    ax.set_ylabel(label(values.dims[1]), parse_math=False)
+
+
+def surface(surface: "Dataset", ax: Axes | None = None, against: Hashable = None) -> Axes:
+    """Plot the first model's log Bayes factor over one or two axes. Select among any others first.
+
+    `against` picks a rival. With one model the plot is of log Z, and over prior probabilities it
+    is of the posterior ones.
+    """
+    name, error = ("log_bf", "log_bf_se") if "log_bf" in surface else ("log_z", "se")
+    if any(str(dim).endswith(PRIOR_PROBABILITY) and n > 1 for dim, n in surface.sizes.items()):
+        name, error = "probability", "probability_se"
+    leading, *axes = surface[name].dims
+    if leading not in ("model", "against"):
+        raise InputError("Keep the model and against dimensions. Pick a rival with against.")
+    varying = [axis for axis in axes if surface.sizes[axis] > 1] or axes[:1]
+    if len(varying) not in (1, 2):
+        raise InputError(f"A plot shows 1 or 2 axes, not {varying}. Select with surface.sel(...).")
+    names = surface[leading].values.tolist()
+    if against is not None and against not in names:
+        raise InputError(f"There is no rival {against!r}. {suggest(against, names)}")
+    thinned = {
+        a: slice(None, None, surface.sizes[a] // _MOST_POINTS + 1) if a in varying else 0
+        for a in axes
+    }
+    part = surface[[name, error]].isel(thinned).compute().sortby(varying)
+    if against is not None or len(varying) == 2:
+        part = part.sel({leading: [names[0] if against is None else against]})
+    shown = label(part[leading].values[0]) if part.sizes[leading] == 1 else "each"
+    title = {
+        "log_bf": f"log Bayes factor, {label(surface['model'].values[0])} against {shown}",
+        "log_z": f"log Z of {shown}",
+        "probability": f"posterior probability of {shown}",
+    }[name]
+    ax = axes_for(ax)
+    if len(varying) == 2:
+        _heat_map(ax, part[name][0], title)
+    else:
+        _curves(ax, part[name], part[error])
+        ax.set_ylabel(title, parse_math=False)
+        if name == "log_bf":
+            _mark_levels(ax)
+    notes = [f"{label(key)} = {at.item():g}" for key, at in part.coords.items() if at.ndim == 0]
+    notes += ["blank cells are unreliable"] * bool(part[name].isnull().any())
+    ax.set_title(", ".join(notes), parse_math=False, fontsize="medium")
+    return ax

@@ -1,0 +1,196 @@
+"""Surfaces, training, sequences and bounds of plain NumPyro models."""
+
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from helpers import coin
+from problems import centred, eight_schools, hierarchy_log_z
+from scipy import integrate, stats
+
+import bayesodds as bo
+from bayesodds.families import BetaBernoulli
+from bayesodds.model.binding import bind
+from bayesodds.model.dial import trace_dial
+from bayesodds.numerics.scope import computing
+from bayesodds.sensitivity import certify, numerical
+
+Y = np.repeat([1, 0, 1, 0], [6, 4, 59, 31])
+COINS = {"fair": partial(coin, a=500, b=500), "free": partial(coin, a=1, b=1)}
+FAMILIES = {"fair": BetaBernoulli(500, 500), "free": BetaBernoulli()}
+TO_HALDANE = {"free.a=free.b": np.geomspace(0.01, 1, 12)}
+SAMPLE = np.array([2.1, 3.4, 2.9, 3.8, 2.5])
+
+
+def assert_covers(surface, truth):
+    misses = np.abs(surface["log_z"].values - np.asarray(truth))
+    assert surface["reliable"].all()
+    assert surface["se"].max() <= 0.01
+    assert (misses <= 4.5 * surface["se"].values + 1e-8).all(), misses.max()
+    return (misses <= 1.96 * surface["se"].values).mean()
+
+
+@pytest.mark.parametrize("training", [None, range(10), 0.1], ids=["none", "rows", "fraction"])
+def test_plain_coins_agree_with_the_families(training):
+    truth = bo.sweep(FAMILIES, {"successes": Y}, TO_HALDANE, training=training)
+    assert_covers(bo.sweep(COINS, {"y": Y}, TO_HALDANE, training=training), truth["log_z"])
+
+
+@pytest.mark.parametrize("training", [np.arange(100) < 10, {"y": Y[:10]}], ids=["mask", "data"])
+def test_an_informed_comparison(training):
+    factor = bo.compare(COINS, {"y": Y}, training=training).bayes_factor("fair", "free")
+    assert abs(factor.log - np.log(0.05570508895)) <= 4 * factor.se
+
+
+def test_sequences_and_splits():
+    for call in (bo.sequential, partial(bo.random_splits, size=10, splits=30)):
+        assert_covers(call(COINS, {"y": Y}), call(FAMILIES, {"successes": Y})["log_z"])
+
+
+@pytest.mark.quick
+def test_bounds_of_a_plain_model():
+    within = {"free.a=free.b": (0.01, 100)}
+    found, truth = bo.bounds(COINS, {"y": Y}, within), bo.bounds(FAMILIES, {"successes": Y}, within)
+    assert found.least.factor.log == pytest.approx(truth.least.factor.log, abs=1e-3)
+    assert found.greatest.at == truth.greatest.at
+    misses = np.abs(found.crossings["free.a=free.b"] - truth.crossings["free.a=free.b"])
+    assert (misses <= 4 * found.crossings["se"]).all()
+
+
+def test_a_hierarchy_over_a_hundredfold_range(compiled):
+    data, scales = eight_schools(centred).data, np.geomspace(0.5, 50, 9)
+    truth = [[hierarchy_log_z(**data, mean_scale=m, scale=s) for s in scales] for m in scales]
+    over, told = {"mean_scale": scales, "scale": scales}, []
+    first = bo.sweep({"m": centred}, data, over, progress=told.append)
+    assert not any("on its own" in text for text in told)
+    compiled.clear()
+    others = [bo.sweep({"m": centred}, data, over, seed=seed) for seed in range(4)]
+    assert not compiled
+    assert np.array_equal(others[0]["log_z"], first["log_z"])
+    assert np.mean([assert_covers(surface, truth) for surface in others]) > 0.87
+
+
+def test_the_likelihood_is_not_evaluated_again_for_a_prior():
+    with computing():
+        bound = bind(centred, eight_schools(centred).data)
+        assert sum(trace_dial(bound, ["scale"])[1].moving) == 1
+
+
+def mean_of(y, scale=1.0, noise=1.0):
+    """Non-centred, so that both hyperparameters enter the likelihood."""
+    numpyro.sample("y", dist.Normal(scale * numpyro.sample("z", dist.Normal()), noise), obs=y)
+
+
+def mean_log_z(scale, noise):
+    return stats.multivariate_normal(cov=noise**2 * np.eye(5) + scale**2).logpdf(SAMPLE)
+
+
+@pytest.mark.parametrize("method", ["grid", "reweight"])
+def test_hyperparameters_in_the_likelihood(method):
+    scales, noises = np.geomspace(0.1, 30, 12), np.geomspace(0.3, 3, 8)
+    surface = bo.sweep(
+        {"m": mean_of}, {"y": SAMPLE}, {"scale": scales, "noise": noises}, method=method
+    )
+    assert_covers(surface, [[mean_log_z(scale, noise) for noise in noises] for scale in scales])
+
+
+def test_a_support_that_moves():
+    def model(y, high=1.0):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Uniform(0, high))), obs=y)
+
+    def likelihood(mean):
+        return stats.norm.pdf(SAMPLE, mean).prod()
+
+    highs = np.geomspace(0.5, 500, 40)
+    truth = [np.log(integrate.quad(likelihood, 0, min(h, 9), epsabs=0)[0] / h) for h in highs]
+    assert_covers(bo.sweep({"m": model}, {"y": SAMPLE}, {"high": highs}), truth)
+
+
+def test_a_mode_that_matters_only_inside_the_range():
+    def model(y, t=0.0):
+        far = 1e-3 * jnp.exp(-60 + 70 * 4 * t * (1 - t)) * jnp.exp(-(((t - 0.25) / 0.2) ** 8) * 9)
+        weights = dist.Categorical(jnp.stack([1 / (1 + far), far / (1 + far)]))
+        mean = numpyro.sample(
+            "mean", dist.MixtureSameFamily(weights, dist.Normal(jnp.array([-2.0, 2.0]), 0.05))
+        )
+        numpyro.sample("y", dist.Normal(mean), obs=y)
+
+    t = np.linspace(0, 1, 41)
+    far = 1e-3 * np.exp(-60 + 280 * t * (1 - t) - ((t - 0.25) / 0.2) ** 8 * 9)
+    near, distant = (
+        stats.multivariate_normal([m] * 5, np.eye(5) + 0.0025).pdf(SAMPLE) for m in (-2, 2)
+    )
+    truth = np.log((near + far * distant) / (1 + far))
+    assert_covers(bo.sweep({"m": model}, {"y": SAMPLE}, {"t": t}), truth)
+
+
+def test_models_without_parameters_and_plain_python_values():
+    def fixed(y, centre=0.0):
+        numpyro.sample("y", dist.Normal(centre), obs=y)
+
+    def with_numpy(y, centre=0.0):
+        fixed(y, float(centre))
+
+    surface = bo.sweep({"a": fixed, "b": with_numpy}, {"y": SAMPLE}, {"centre": [1.0, 3.0]})
+    assert_covers(surface, [stats.norm.logpdf(SAMPLE, centre).sum() for centre in (1, 3)])
+    with pytest.raises(bo.InputError, match="compiled 300 times"):
+        bo.sweep({"b": with_numpy}, {"y": SAMPLE}, {"centre": np.arange(300.0)})
+
+
+def test_a_cell_that_fails_is_blank(monkeypatch):
+    honest = numerical.estimate
+
+    def failing(problem, request):
+        found = honest(problem, request)
+        return (
+            found if found.log_z > -12 else bo.Evidence(found.log_z, 1.0, "test", failures=("no",))
+        )
+
+    monkeypatch.setattr(numerical, "estimate", failing)
+    for kind in ("grid_anchor", "sampled_anchor"):
+        monkeypatch.setattr(certify, kind, lambda problem: None)
+    scales = np.geomspace(0.1, 10, 8)
+    arguments = {"a": mean_of, "b": mean_of}, {"y": SAMPLE}, {"a.scale": scales, "b.scale": [3.0]}
+    surface = bo.sweep(*arguments).isel({"b.scale": 0})
+    good = np.array([mean_log_z(scale, 1) > -12 for scale in scales])
+    assert np.array_equal(surface["reliable"][0], good)
+    for name in ("log_z", "se", "log_bf", "probability"):
+        assert np.array_equal(surface[name][0].notnull(), good)
+    with pytest.raises(bo.UnreliableError, match=r"Model 'a': At scale = 0\.1"):
+        bo.sweep(*arguments, on_failure="raise")
+
+
+def test_swapping_the_models_inverts_the_surface():
+    models = {"a": mean_of, "b": partial(mean_of, noise=2.0)}
+    one, other = (
+        bo.sweep(
+            m,
+            {"y": SAMPLE},
+            {"scale": np.geomspace(1, 3, 8), "a.noise": [1], "b.noise": [2]},
+            method="reweight",
+        )
+        for m in (models, dict(reversed(models.items())))
+    )
+    assert np.array_equal(one["log_bf"], -other["log_bf"].values)
+    chance, slope = one["probability"].values, one["log_bf_se"].values[0]
+    np.testing.assert_allclose(one["probability_se"], [chance.prod(axis=0) * slope] * 2)
+
+
+@pytest.mark.parametrize(
+    ("over", "options", "message"),
+    [
+        ({"scale": [1.0], "noise": [-1.0, 1.0]}, {}, "noise = -1: Site 'y' has an invalid"),
+        ({"y": [1.0]}, {}, "names an array of data"),
+        ({"scale": [1.0]}, {"training": {"y": [2.1, 9.0]}}, "not rows of the data"),
+        ({"scale": [1.0]}, {"training": [7]}, "from 0 to 4"),
+        ({"scale": [1.0]}, {"method": "exact"}, "cannot make a surface"),
+    ],
+)
+def test_refusals_come_before_any_work(over, options, message):
+    told = []
+    with pytest.raises(bo.BayesOddsError, match=message):
+        bo.sweep({"m": mean_of}, {"y": SAMPLE}, over, progress=told.append, **options)
+    assert not told
