@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp
 
@@ -81,10 +82,13 @@ def _log_moments(part: Prepared) -> Floats:
 
 
 def _log_ceiling(part: Prepared) -> Any:
-    """Return about the highest density that the model can give: that of its own best draws."""
+    """Return about the highest density that the model can give, judged by its own draws."""
 
     def read(trace: Any) -> Any:
-        return np.inf if is_factor(trace[part.site]) else density_of(part.site, trace)
+        site, logs = trace[part.site], density_of(part.site, trace)
+        if is_factor(site) or site["fn"].support.is_discrete:
+            return jnp.full_like(logs, np.inf if is_factor(site) else 0.0)
+        return logs + math.prod(site["fn"].event_shape) / 2  # a typical draw lies below the peak
 
     try:
         logs = part.predictor.probe(part.bound, read, redraw=True)

@@ -65,14 +65,13 @@ def _place(modes: list[Mode], count: int) -> Mesh:
     return Mesh(centre, factor, low, high, count)
 
 
-def coarser_grids(dim: int) -> list[tuple[slice, ...]]:
-    """Return the indices of each grid of twice the spacing."""
-    return [tuple(slice(o, None, 2) for o in offset) for offset in product((0, 1), repeat=dim)]
-
-
 def _refinement_error(mass: Floats) -> float:
-    """Return the largest relative error among the coarser grids."""
-    return max(abs(2**mass.ndim * mass[part].sum() - 1) for part in coarser_grids(mass.ndim))
+    """Return the largest relative error among the grids of twice the spacing."""
+    offsets = product((0, 1), repeat=mass.ndim)
+    return max(
+        abs(2**mass.ndim * mass[tuple(slice(o, None, 2) for o in offset)].sum() - 1)
+        for offset in offsets
+    )
 
 
 class Quadrature(NamedTuple):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import solve_triangular
 
 from bayesodds.inference.features import features_of
 from bayesodds.inference.tails import Tails
@@ -186,8 +186,8 @@ def assemble(order: np.ndarray, drivers: Drivers, rest: Rest) -> Transport:
 
 def triangle(factor: Floats) -> Floats:
     """Return the Cholesky factor of `factor @ factor.T`, without squaring its condition number."""
-    lower = qr(factor.T, mode="r")[0][: len(factor)].T
-    return lower * np.where(np.diag(lower) < 0, -1.0, 1.0)
+    lower = np.matrix_transpose(np.linalg.qr(factor.mT, mode="r"))
+    return lower * np.where(np.linalg.diagonal(lower) < 0, -1.0, 1.0)[..., None, :]
 
 
 def invert_triangle(lower: Floats) -> Floats:

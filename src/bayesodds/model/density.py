@@ -106,7 +106,7 @@ def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Array) ->
     if layout.discrete or not layout.latents:
         return [evaluate(call, layout, arguments, None, point).log_joint]
     terms, _ = compute_log_probs(_placed_as_written(call, layout, point), (arguments,), {}, {})
-    return list(terms.values())
+    return [terms[site] for site in layout.sites]
 
 
 def evaluate(

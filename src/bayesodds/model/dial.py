@@ -15,6 +15,8 @@ from bayesodds.model.density import log_terms
 from bayesodds.model.program import Size
 from bayesodds.model.routine import Routine
 from bayesodds.model.target import Target, zero_if_nan
+from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.weights import Floats
 
 _STATIC = {"static": True}
 Traced = TypeVar("Traced", Target, Routine)
@@ -32,16 +34,45 @@ def turned(traced: Traced, values: Mapping[str, Any]) -> Traced:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Dial:
-    """The terms of a log joint. Those that are `moving` depend on the turned arguments."""
+    """The terms of a log joint. Those that are `moving` depend on the turned arguments.
+
+    Points are as the model is written.
+    """
 
     terms: Routine
     moving: tuple[bool, ...] = field(metadata=_STATIC)
     size: Size = field(metadata=_STATIC)  # of the work that has to be done again for new values
+    moves_likelihood: bool = field(metadata=_STATIC)
+
+    def _sum(self, moving_only: bool, values: Mapping[str, Any], point: Array) -> Array:
+        terms = zip(turned(self.terms, values)(point), self.moving, strict=True)
+        return zero_if_nan(
+            sum((term for term, moves in terms if moves or not moving_only), jnp.zeros(()))
+        )
+
+    def log_joint(self, values: Mapping[str, Any], point: Array) -> Array:
+        return self._sum(False, values, point)
 
     def log_moving(self, values: Mapping[str, Any], point: Array) -> Array:
-        """Return the log joint at a point as written, less terms that the values cannot change."""
-        terms = zip(turned(self.terms, values)(point), self.moving, strict=True)
-        return zero_if_nan(sum((term for term, moves in terms if moves), jnp.zeros(())))
+        """Return the log joint, less the terms that the values cannot change."""
+        return self._sum(True, values, point)
+
+    def _at(self, moving_only: bool, values: Mapping[str, Any], points: Floats) -> Floats:
+        function = partial(_at_points, self, moving_only, values)
+        rows = points.reshape(-1, points.shape[-1])
+        return in_batches(function, rows, self.terms.batch).reshape(points.shape[:-1])
+
+    def joint_at(self, values: Mapping[str, Any], points: Floats) -> Floats:
+        """Like `log_joint`, for a NumPy array of points."""
+        return self._at(False, values, points)
+
+    def moving_at(self, values: Mapping[str, Any], points: Floats) -> Floats:
+        return self._at(True, values, points)
+
+
+@partial(jax.jit, static_argnums=1)
+def _at_points(dial: Dial, moving_only: bool, values: Mapping[str, Any], points: Array) -> Array:
+    return jax.vmap(partial(dial.log_moving if moving_only else dial.log_joint, values))(points)
 
 
 def trace_dial(bound: BoundModel, names: Collection[str]) -> tuple[Target, Dial, list[str]]:
@@ -50,4 +81,9 @@ def trace_dial(bound: BoundModel, names: Collection[str]) -> tuple[Target, Dial,
     terms = Routine.trace(bound, partial(log_terms, target.layout), jnp.zeros(target.dim))
     plain = [name for name in names if name not in target.names or name not in terms.names]
     moving, size = terms.program.reach(i for i, name in enumerate(terms.names) if name in names)
-    return target, Dial(terms, moving if target.dim else (True,), size), plain
+    layout = target.layout
+    if layout.discrete or not layout.latents:  # one term holds everything, so go by the work
+        in_likelihood = size.cost > terms.program.measure().cost / 2
+    else:
+        in_likelihood = any(moving[layout.sites.index(site)] for site, _ in layout.observed)
+    return target, Dial(terms, moving, size, in_likelihood), plain

@@ -17,6 +17,8 @@ from bayesodds.numerics.weights import Floats, log_mean_exp
 FIRST_DRAWS = 128  # a replicate
 MAX_GRID_DIM = 3
 _FIRST_NODES = {1: 129, 2: 41, 3: 29}  # an axis
+# Two coarser grids often agree by chance where anchors meet. Seven do not.
+_LATTICES, _STRIDES = 7, np.array([1, 3, 2])
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Anchor:
 
     The weights' mean estimates Z, and so does each group's. But on a grid the last group holds the
     edge's nodes again, weighted by the mass that they suggest lies beyond.
-    `bias` is the part of the error that the groups share. `more(n)` adds n draws to each group.
+    `bias` is the part of the error that the groups share. `source(n)` gives n more draws a group.
     """
 
     points: Floats
@@ -34,6 +36,7 @@ class Anchor:
     error: float
     bias: float = 0.0
     source: Callable[[int], tuple[Floats, Floats]] | None = field(default=None, repr=False)
+    modes: int = 1
     drawn: int = FIRST_DRAWS
 
     def reach(self, count: int) -> None:
@@ -84,11 +87,18 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
     if problem.beyond_reach(points[log_weights > log_mean_exp(log_weights) - 3]):
         return None
     log_z = float(log_mean_exp(log_weights))
-    return Anchor(points, log_weights, log_z, replicate_error(log_weights), source=source)
+    return Anchor(
+        points,
+        log_weights,
+        log_z,
+        replicate_error(log_weights),
+        source=source,
+        modes=len(mixture.components),
+    )
 
 
 def grid_anchor(problem: Problem) -> Anchor | None:
-    """The groups are the grids of twice the spacing. Returns None if no small grid will do."""
+    """The groups are interleaved coarser lattices. Returns None if no small grid will do."""
     dim, nodes = problem.target.dim, _FIRST_NODES[problem.target.dim]
     found = mesh.integrate(
         problem.target,
@@ -108,8 +118,10 @@ def grid_anchor(problem: Problem) -> Anchor | None:
         return None
     edge = np.pad(np.zeros(np.subtract(found.log_mass.shape, 2), bool), 1, constant_values=True)
     beyond = np.log(mesh.STRETCH / found.mesh.spacing.min())
+    lattices = np.tensordot(_STRIDES[:dim], np.indices(found.log_mass.shape), 1) % _LATTICES
     groups = [
-        (points[part], found.log_mass[part] + dim * np.log(2)) for part in mesh.coarser_grids(dim)
+        (points[lattices == k], found.log_mass[lattices == k] + np.log(_LATTICES))
+        for k in range(_LATTICES)
     ]
     groups.append((points[edge], found.log_mass[edge] + beyond))
     length = max(log_mass.size for _, log_mass in groups)

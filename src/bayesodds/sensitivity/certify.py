@@ -3,22 +3,42 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from bayesodds.estimators.problem import DENSITY_ERROR, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.dial import Dial
+from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor, grid_anchor, sampled_anchor
 from bayesodds.sensitivity.pool import Pool
+from bayesodds.sensitivity.warps import Warps
+from bayesodds.sensitivity.weighing import Verdict
 
 _MOST_ANCHORS = 40
 _MOST_CORNERS = 16
 _MOST_NUMBERS = 2**25  # in the pooled points
 _MOST_DISAGREEMENT = 4.5  # standard errors between the pool and a fresh fit
-_LEAST_GAIN = 1.5  # cells that an anchor must settle, on average, to be worth more than a fit
+_MOST_ALONE = 256  # more cells than this get smaller regions before a fit each
+_ADVANCE = 12  # fits' worth of work that an estimator may spend before it has settled any cell
+
+
+class Estimator(Protocol):
+    """Estimates log Z at any cell of a region from a few anchors."""
+
+    on_grids: bool
+    anchors: list[Anchor]
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds to judge one cell."""
+
+    def add(self, cell: int, anchor: Anchor) -> bool:
+        """Take in an anchor. Returns false if it shows that this way will not work."""
+
+    def judge(self, cells: np.ndarray) -> Verdict: ...
 
 
 @dataclass
@@ -28,6 +48,7 @@ class Region:
     `problem(cell)` poses the problem at one cell, and `alone` solves it without a pool.
     """
 
+    target: Target
     dial: Dial
     values: Mapping[str, np.ndarray]
     places: Floats
@@ -40,10 +61,7 @@ class Region:
         self.results = np.full((len(self.places), 2), np.nan)
         self._failed: set[int] = set()
 
-    def _at(self, cells: Any) -> dict[str, Any]:
-        return {name: column[cells] for name, column in self.values.items()}
-
-    def _distances(self, cells: np.ndarray, others: Any) -> Floats:
+    def _distances(self, cells: np.ndarray, others: list[int]) -> Floats:
         """Return each cell's distance to the nearest of the others."""
         gaps = [np.abs(self.places[cells] - self.places[other]).sum(axis=1) for other in others]
         return np.min(gaps, axis=0)
@@ -76,52 +94,59 @@ class Region:
         log_z, error = self.results[cell]
         return abs(log_z - anchor.log_z) <= _MOST_DISAGREEMENT * np.hypot(error, anchor.error)
 
-    def _from_one_pool(self, cells: np.ndarray, on_grids: bool) -> int:
-        """Settle the cells that one pool can. Returns how many anchors it found."""
-        pool, tried = Pool(self.dial, on_grids), list[int]()
+    def _estimator(self, kind: str, cells: np.ndarray) -> Estimator:
+        if kind == "warp":
+            return Warps(self.dial, self.values, self.places, cells, self.target.dim)
+        return Pool(self.dial, self.values, on_grids=kind == "grid")
+
+    def _run(self, estimator: Estimator, cells: np.ndarray) -> float:
+        """Settle what the estimator can. Returns its work in fits, or 0 if it broke down."""
+        tried, anchors, spent = list[int](), estimator.anchors, 0.0
+        one_fit = 4e7 + 5e4 * self.target.cost  # in nanoseconds
 
         def anchor_at(cell: int) -> Anchor | None:
             tried.append(cell)
-            return (grid_anchor if on_grids else sampled_anchor)(self.problem(cell))
+            return (grid_anchor if estimator.on_grids else sampled_anchor)(self.problem(cell))
+
+        def take(cell: int, anchor: Anchor | None) -> bool:
+            if anchor is not None and anchors:
+                anchor.reach(anchors[0].drawn)
+            return anchor is not None and estimator.add(cell, anchor)
 
         wanted, waiting = self._extremes(cells), cells
-        while True:
-            for cell in wanted:
-                if (anchor := anchor_at(cell)) is None:
-                    self.results[cells] = np.nan
-                    return 0
-                pool.add(self._at(cell), anchor)
-            found = pool.judge(self._at(waiting))
+        while all(take(cell, anchor_at(cell)) for cell in wanted):
+            found = estimator.judge(waiting)
+            spent += len(waiting) * estimator.cost / one_fit
             error = np.hypot(found.error, DENSITY_ERROR)
             good = found.sound & (error <= self.goal)
             self.results[waiting[good]] = np.column_stack([found.log_z, error])[good]
-            poor, waiting = found.poor[~good], waiting[~good]
-            settled = len(cells) - len(waiting)
-            self.report(f"{len(pool.anchors)} anchors settle {settled:,} of {len(cells):,} cells")
-            room = len(tried) < _MOST_ANCHORS and settled + 8 >= _LEAST_GAIN * len(tried)
-            wanted = (
-                self._next_anchors(waiting[poor], found.size[~good][poor], tried) if room else []
-            )
+            poor, waiting, merit = found.poor[~good], waiting[~good], found.merit[~good]
+            done = cells[np.isfinite(self.results[cells, 0])]
+            self.report(f"{len(anchors)} anchors settle {len(done):,} of {len(cells):,} cells")
+            # Go on only while that has been cheaper than fitting each cell, or soon may be.
+            pays = spent + len(tried) < len(done) + (~poor).sum() + _ADVANCE + len(cells) / 20
+            room = pays and len(tried) < _MOST_ANCHORS and estimator.cost < one_fit
+            wanted = self._next_anchors(waiting[poor], merit[poor], tried) if room else []
             if wanted:
                 continue
-            affordable = 2 * pool.size * pool.anchors[0].points.shape[-1] <= _MOST_NUMBERS
-            if (~poor).any() and affordable:
+            small = 2 * sum(anchor.points.size for anchor in anchors) <= _MOST_NUMBERS
+            if (~poor).any() and small and 2 * estimator.cost < one_fit:
                 waiting = waiting if room else waiting[~poor]
-                pool.double()
+                for anchor in anchors:
+                    anchor.reach(2 * anchor.drawn)
                 continue
             # Weights cannot show a mode that no anchor has, but a fresh search may.
-            done = np.setdiff1d(cells[np.isfinite(self.results[cells, 0])], tried)
-            if not len(done):
-                return len(pool.anchors)
-            remote = int(done[self._distances(done, tried).argmax()])
-            anchor = anchor_at(remote)
-            if anchor is not None and self._agrees(remote, anchor):
-                return len(pool.anchors)
-            self.results[cells] = np.nan
-            if anchor is None or len(tried) >= _MOST_ANCHORS:
-                return 0
-            pool.add(self._at(remote), anchor)
-            waiting = cells
+            if not len(unfitted := np.setdiff1d(done, tried)):
+                return spent + len(tried)
+            remote = int(unfitted[self._distances(unfitted, tried).argmax()])
+            check = anchor_at(remote)
+            if check is not None and self._agrees(remote, check):
+                return spent + len(tried)
+            self.results[cells], waiting = np.nan, cells
+            if len(tried) > _MOST_ANCHORS or not take(remote, check):
+                break
+        self.results[cells] = np.nan
+        return 0.0
 
     def fit_each(self, cells: np.ndarray) -> None:
         for number, cell in enumerate(cells, start=1):
@@ -133,20 +158,19 @@ class Region:
                 else:
                     self._failed.add(cell)
 
-    def settle(self, cells: np.ndarray, kinds: tuple[bool, ...]) -> None:
-        """Try a pool of each kind, on grids or not. Then halve what is left, and go on."""
-        extremes, anchors = self._extremes(cells), 0
+    def settle(self, cells: np.ndarray, kinds: tuple[str, ...]) -> None:
+        """Try each kind of estimator until one works. Then halve what is left, and go on."""
+        extremes = self._extremes(cells)
         if len(cells) <= len(extremes) + 2:
             return self.fit_each(cells)
-        for on_grids in kinds:
-            if anchors := self._from_one_pool(cells, on_grids):
-                break
+        attempts = (self._run(self._estimator(kind, cells), cells) for kind in kinds)
+        spent = next(filter(None, attempts), 0.0)
         left = cells[np.isnan(self.results[cells, 0])]
-        if not anchors:
+        if not spent:
             self.fit_each(np.array(extremes))
             if self._failed.issuperset(extremes):  # then the rest would take long to fail too
                 return None
-        elif len(cells) - len(left) < _LEAST_GAIN * anchors:
+        elif len(cells) - len(left) < spent and len(left) <= _MOST_ALONE:
             return self.fit_each(left)
         if len(left):
             along = self.places[left, np.ptp(self.places[left], axis=0).argmax()]

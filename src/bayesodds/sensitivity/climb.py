@@ -12,12 +12,12 @@ from jax.tree_util import Partial
 
 from bayesodds.inference.optimise import minimise
 from bayesodds.model.dial import Dial
+from bayesodds.numerics.batches import map_rows
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.sensitivity.anchors import sampled_anchor
 from bayesodds.sensitivity.box import Box
 from bayesodds.sensitivity.closed_form import FamilySolver, Formula, likelihood_formula
 from bayesodds.sensitivity.numerical import ModelSolver
-from bayesodds.sensitivity.pool import log_moving, moving_at
 
 _POINTS = 2048
 _LEAST_SHARE = 0.4  # of effective draws, below which a fit no longer speaks for a place
@@ -41,7 +41,7 @@ def _reweighted(
     dial: Dial, points: Array, offsets: Array, values: Mapping[str, Array]
 ) -> tuple[Array, Array]:
     """Return log Z less a constant, and a penalty for straying from the points' own place."""
-    logs = log_moving(dial, {name: value[None] for name, value in values.items()}, points)[:, 0]
+    logs = map_rows(partial(dial.log_moving, values), (points,), dial.terms.batch)
     total, squares = (jax.nn.logsumexp(power * (logs - offsets)) for power in (1, 2))
     shortfall = np.log(_LEAST_SHARE * len(points)) - (2 * total - squares)
     return total, 10 * jax.nn.relu(shortfall) ** 2
@@ -58,9 +58,7 @@ def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None
     if (anchor := sampled_anchor(solver.problem(values, rng))) is None:
         return None
     points = np.concatenate(anchor.points)[resample(anchor.log_weights, _POINTS, rng)]
-    return Partial(
-        _reweighted, solver.dial, points, moving_at(solver.dial, values, points[None])[0]
-    )
+    return Partial(_reweighted, solver.dial, points, solver.dial.moving_at(values, points))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -53,7 +53,7 @@ def family_formula(sheet: Sheet) -> tuple[Formula, int]:
 
 
 def _without_parameters(dial: Dial, values: Mapping[str, Any]) -> Array:
-    return dial.log_moving(values, jnp.zeros(0))
+    return dial.log_joint(values, jnp.zeros(0))
 
 
 def likelihood_formula(dial: Dial) -> Formula:

@@ -92,6 +92,8 @@ class Surface:
     def probability_se(self, models: slice, key: Key) -> Floats:
         """By the delta method. The sums leave a model out, so that nothing cancels."""
         shares, errors = self.probability(slice(None), key), self.se(slice(None), key)
+        if not errors.any():
+            return 0 * shares[models]
 
         def of_the_others(values: Floats) -> Floats:
             before, after = (np.cumsum(v, axis=0) for v in (values[:-1], values[:0:-1]))

@@ -16,7 +16,7 @@ from bayesodds.model.dial import Dial, trace_dial, turned
 from bayesodds.model.edits import FRACTION
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
-from bayesodds.sensitivity import closed_form
+from bayesodds.sensitivity import closed_form, warps
 from bayesodds.sensitivity.anchors import MAX_GRID_DIM
 from bayesodds.sensitivity.certify import Region
 from bayesodds.sensitivity.fingerprint import digest
@@ -42,6 +42,8 @@ class ModelSolver:
         self.exact = self.target.dim == 0 and not self.plain
         self.width = 1 if self.exact else 2
         self.tile_size = closed_form.tile_size(self.dial.size.array) if self.exact else _TILE_SIZE
+        if "warp" in self._kinds(self.target, self.dial):  # each cell has a matrix of its own
+            self.tile_size = min(self.tile_size, 2**23 // self.target.dim**2)
         self._check()
 
     def _trace(self, values: dict[str, Any]) -> tuple[Target, Dial, list[str]]:
@@ -102,11 +104,12 @@ class ModelSolver:
         with blaming_cell(values):
             return estimate(problem, replace(self._request, method=method, on_failure="flag"))
 
-    def _kinds(self, dim: int) -> tuple[bool, ...]:
-        """Return whether each pool to try, in turn, is on grids."""
-        automatic = (True, False) if dim <= 2 else (False,)
-        kinds = {"auto": automatic, "grid": (True,), "reweight": (False,)}
-        return kinds.get(self._request.method, ()) if dim else ()
+    def _kinds(self, target: Target, dial: Dial) -> tuple[str, ...]:
+        """Return the kinds of estimator to try, in turn."""
+        warp = ("warp",) * (dial.moves_likelihood and target.dim <= warps.MAX_DIM)
+        grid = ("grid",) * (target.dim <= 2)
+        kinds = {"auto": (*warp, *grid, "pool"), "grid": ("grid",), "reweight": (*warp, "pool")}
+        return kinds.get(self._request.method, ()) if target.dim else ()
 
     def _settle(self, cells: np.ndarray, rng: np.random.Generator) -> Floats:
         """Return the results at cells, by (axis, cell), that share one traced model."""
@@ -120,6 +123,7 @@ class ModelSolver:
         ]
         places = [rank[indices] / len(rank) for rank, indices in zip(ranks, cells, strict=True)]
         region = Region(
+            target,
             dial,
             values,
             np.reshape(places, cells.shape).T,
@@ -131,7 +135,7 @@ class ModelSolver:
         # With none of the likelihood, Z is 1.
         blank = np.broadcast_to(values.get(FRACTION, 1) == 0, cells.shape[1:])
         region.results[blank] = 0.0
-        rest, kinds = np.flatnonzero(~blank), self._kinds(target.dim)
+        rest, kinds = np.flatnonzero(~blank), self._kinds(target, dial)
         if kinds and len(rest) > 1:
             region.settle(rest, kinds)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 from bayesodds.numerics.weights import Floats
 
 _MOST_IN_MEMORY = 2**25  # numbers
+_STRETCH = 2**22  # cells
 
 
 class Store:
@@ -57,7 +58,17 @@ class Store:
         """Return one of the numbers of some cells of a full store. One that it lacks is 0."""
         if column >= self._width:
             return np.zeros([1] * len(key))
-        return np.asarray(self._flat().reshape(*self._shape, self._width)[(*key, column)])
+
+        def part(*slices: Any) -> Floats:
+            return np.asarray(self._flat().reshape(*self._shape, self._width)[(*slices, column)])
+
+        if self._file is None or not key:
+            return part(*key)
+        # Even a sparse read maps all the pages that it spans, so go a stretch at a time.
+        rows = np.arange(*key[0].indices(self._shape[0]))
+        span = len(rows) * abs(key[0].step or 1) * self.filled // self._shape[0]
+        stretches = 1 + span // _STRETCH
+        return np.concatenate([part(some, *key[1:]) for some in np.array_split(rows, stretches)])
 
     def __del__(self) -> None:
         if self._file is not None:
