@@ -53,6 +53,17 @@ def test_the_files_of_a_surface(monkeypatch):
     assert sorted(map(str, Path().iterdir())) == ["c.toml", "out"]
 
 
+def test_awkward_axes_in_sequences_and_splits():
+    text = SWEEP.partition("[sweep")[0].replace("models.biased", 'models."a/b"')
+    text = text.replace("successes = 65\ntrials = 100", f"successes = {[1] * 12}")
+    over = 'over = { "a/b.a=b" = [0.1, 1, 10] }\n'
+    ran = run(f"{text}[sequential]\n{over}[random_splits]\nsize = 2\n{over}", "--out", "out")
+    assert "It first falls below 1/10 at N = 5 to" in ran.stdout
+    assert stored("out")["surfaces"]["sequential"]["against"]["a/b"]["first_below"][1] == 7
+    with xr.open_dataset("out/random_splits.nc") as surface:
+        assert surface["log_bf_mean"].dims == ("against", "a.b.a=b")
+
+
 def test_a_run_carries_on_after_a_full_disk(monkeypatch):
     monkeypatch.setattr(closed_form, "_MOST_NUMBERS", 63)
     write = store.Store.write
@@ -77,6 +88,7 @@ def test_a_run_carries_on_after_a_full_disk(monkeypatch):
         ("count = 21", "cont = 21", "sweep.over.biased.a: unknown key 'cont'"),
         ("low = 0.001", "low = 0", "above 0 if log"),
         ("[0.01, 100]", "[-1, 100]", "bounds: Model 'biased': At a = -1"),
+        ("size = 10", "size = 100", "random_splits: Model 'fair': size must be"),
         ("[data]", 'device = "gpu"\n[data]', "no gpu device"),
     ],
 )
@@ -101,7 +113,7 @@ def test_two_processes_with_three_devices_each():
     Path("m.py").write_text(MODEL)
     plain = '[models.plain]\nfunction = "m.py:mean"\n'
     plain += "[sweep.over]\nscale = {low = 20, high = 60, count = 15}\n"
-    Path("c.toml").write_text(SWEEP.replace("[sweep.over]\n", plain))
+    Path("c.toml").write_text("check_data = false\n" + SWEEP.replace("[sweep.over]\n", plain))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

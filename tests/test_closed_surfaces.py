@@ -44,6 +44,13 @@ def test_the_chapters_factors():
     assert alone.value == pytest.approx(0.05570508895, rel=1e-9)
 
 
+def test_tied_names_stay_with_their_model():
+    models = {"fair": BetaBernoulli(500, 500), "p!=0.5": BetaBernoulli()}
+    surface = bo.sweep(models, SIXTY_FIVE, {"p!=0.5.a = b": [1, 0.01]})
+    np.testing.assert_allclose(factors(surface), [0.1252869899, 5.72806594], rtol=1e-9)
+    assert surface["p!=0.5.a=b"].attrs["meaning"] == "p!=0.5.a, p!=0.5.b"
+
+
 def test_concentration_and_prior_probability():
     models = {"tails": BetaBernoulli.from_mode(0.25, 6), "heads": BetaBernoulli.from_mode(0.75, 6)}
     over = {"concentration": [6, 202], "heads.prior_probability": [0.5, 0.25, 1]}

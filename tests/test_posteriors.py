@@ -131,3 +131,14 @@ def test_slow_climbers_on_a_ridge_are_not_taken_for_modes():
         result = bo.evidence(model, {"x": x, "y": y}, seed=seed)
         assert_right(result, special.logsumexp(terms) + np.log(0.005))
         assert result.diagnostics["modes"] == 1
+
+
+def test_modes_far_out_in_the_prior_are_found_with_every_seed():
+    def model():
+        angle = sample("angle", dist.Normal(-9.25, 1.0))
+        sample("y", dist.Normal(jnp.sin(angle), 0.02), obs=0.3)
+
+    grid, width = np.linspace(-18, 0, 200_001, retstep=True)
+    joint = stats.norm.pdf(grid, -9.25) * stats.norm.pdf(0.3, np.sin(grid), 0.02)
+    for seed in range(20):
+        assert_right(bo.evidence(model, seed=seed), np.log(joint.sum() * width), truth_error=1e-5)

@@ -1,5 +1,8 @@
 """Surfaces, training, sequences and bounds of plain NumPyro models."""
 
+import os
+import subprocess
+import sys
 from functools import partial
 
 import jax.numpy as jnp
@@ -8,6 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from helpers import coin
+from numpyro.contrib.control_flow import scan
 from problems import centred, eight_schools, hierarchy_log_z
 from scipy import integrate, stats
 
@@ -43,6 +47,30 @@ def test_plain_coins_agree_with_the_families(training):
 def test_an_informed_comparison(training):
     factor = bo.compare(COINS, {"y": Y}, training=training).bayes_factor("fair", "free")
     assert abs(factor.log - np.log(0.05570508895)) <= 4 * factor.se
+
+
+def test_training_counts_must_be_part_of_the_data():
+    def binomial(k, n):
+        numpyro.sample("k", dist.Binomial(n, 0.5), obs=k)
+
+    with pytest.raises(bo.InputError, match="6 successes and 94 failures, are not a part"):
+        bo.compare({"m": binomial}, {"k": 65, "n": 100}, training={"k": 6})
+
+
+def test_another_process_finds_what_was_stored(tmp_path):
+    models = {"free": COINS["free"]}
+    first = bo.sweep(models, {"y": Y}, TO_HALDANE, store=tmp_path)
+    script = (
+        "import sys, numpy, bayesodds; from test_reweighted_surfaces import *; "
+        "found = bo.sweep({'free': COINS['free']}, {'y': Y}, TO_HALDANE, store=sys.argv[1], "
+        "progress=print); print(found['log_z'].sum().item())"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", script, tmp_path]
+    said = subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=True
+    ).stdout
+    assert said == f"free: 12 of 12 cells are stored already\n{first['log_z'].sum().item()}\n"
 
 
 def test_sequences_and_splits():
@@ -125,6 +153,70 @@ def test_a_mode_that_matters_only_inside_the_range():
     )
     truth = np.log((near + far * distant) / (1 + far))
     assert_covers(bo.sweep({"m": model}, {"y": SAMPLE}, {"t": t}), truth)
+
+
+def test_a_narrow_prior_peak_that_moves():
+    def model(y, centre=0.0):
+        mean = numpyro.sample("mean", dist.Cauchy(centre, 0.01))
+        numpyro.sample("y", dist.StudentT(2, mean, 0.5), obs=y)
+
+    y, centres = np.array([0.3, 1.4]), np.linspace(-12, 12, 25)
+    angles = (np.arange(400_000) + 0.5) * np.pi / 400_000
+    means = centres[:, None] - 0.01 / np.tan(angles)
+    truth = np.log((stats.t.pdf(y[0], 2, means, 0.5) * stats.t.pdf(y[1], 2, means, 0.5)).mean(1))
+    surface = bo.sweep({"m": model}, {"y": y}, {"centre": centres})
+    assert (np.abs(surface["log_z"] - truth) <= 4.5 * surface["se"] + 0.01).all()
+
+
+def test_bounds_where_the_posterior_moves_fast():
+    def model(y, scale=1.0):
+        means = scale * numpyro.sample("z", dist.Normal().expand([20]))
+        numpyro.sample("y", dist.Normal(means, 0.01), obs=y)
+
+    def null(y):
+        numpyro.sample("y", dist.Normal(), obs=y)
+
+    y = np.linspace(-3, 3, 20)
+    found = bo.bounds({"free": model, "null": null}, {"y": y}, {"scale": (0.5, 50)})
+    for end, spread in ((found.least, np.hypot(50, 0.01)), (found.greatest, y.std())):
+        truth = min if end is found.least else max
+        logs = [
+            (stats.norm.logpdf(y, 0, s) - stats.norm.logpdf(y)).sum()
+            for s in (spread, np.hypot(0.5, 0.01))
+        ]
+        assert end.factor.log == pytest.approx(truth(logs), abs=0.01)
+
+
+def test_a_hidden_chain_with_a_tempered_likelihood():
+    def chain(y, reverse=False):
+        def step(state, outcome):
+            state = numpyro.sample("state", dist.Bernoulli(0.2 + 0.6 * state))
+            numpyro.sample("y", dist.Normal(3.0 * state), obs=outcome)
+            return state, None
+
+        scan(step, 0, y, reverse=reverse)
+
+    def log_z(power):
+        mass = np.array([1.0, 0.0])
+        for outcome in SAMPLE:
+            mass = mass @ [[0.8, 0.2], [0.2, 0.8]] * stats.norm.pdf(outcome, [0, 3]) ** power
+        return np.log(mass.sum())
+
+    found = bo.compare({"m": chain}, {"y": SAMPLE}, training=0.3).evidence["m"]
+    assert found.log_z == pytest.approx(log_z(1) - log_z(0.3))
+    with pytest.raises(bo.InputError, match="reversed scan"):
+        bo.compare({"m": partial(chain, reverse=True)}, {"y": SAMPLE}, training=[0])
+
+
+def test_a_store_notices_a_change_that_the_first_cell_does_not_see(tmp_path):
+    def model(y, robust=0):
+        numpyro.sample("y", dist.StudentT(dfs[-1]) if robust else dist.Normal(), obs=y)
+
+    dfs = []
+    for df in (3.0, 30.0):
+        dfs.append(df)
+        surface = bo.sweep({"m": model}, {"y": SAMPLE}, {"robust": [0, 1]}, store=tmp_path)
+        assert surface["log_z"][0, 1] == pytest.approx(stats.t.logpdf(SAMPLE, df).sum())
 
 
 def test_models_without_parameters_and_plain_python_values():

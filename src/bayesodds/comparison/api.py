@@ -12,6 +12,7 @@ from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabiliti
 from bayesodds.comparison.contest import Contest
 from bayesodds.comparison.own_index import split
 from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.same_data import check_same_data
 from bayesodds.comparison.training import trained
 from bayesodds.errors import InputError, ModelError
 from bayesodds.estimators.api import Request
@@ -85,6 +86,7 @@ def compare(
     pseudo_prior: str | Mapping[Any, Any] = "auto",
     prior_only: bool = False,
     training: Any = None,
+    check_data: bool = True,
     seed: int = 0,
     target_se: float = 0.01,
     posterior: Mapping[Any, Any] | None = None,
@@ -106,6 +108,7 @@ def compare(
         prior_only: Leave the likelihood out, and draw from the prior.
         training: The part of the data that updates every prior first, so that the models are
             compared on the rest: a dict of data, row numbers, a mask, or a fraction.
+        check_data: Refuse models that can be seen to observe different data.
         posterior: Existing fits, by name, for any of the models.
 
     The other arguments are those of `evidence`, and apply to each model.
@@ -136,6 +139,7 @@ def compare(
             parts = split(bind(models, data), index, target_se, request.rng(2**32))
             bound = dict[Hashable, BoundModel](parts.models.items())
             chances = prior_probabilities(parts.prior, bound)
+        check_same_data(bound, check_data)
         fits = {} if posterior is None else posterior
         check_keys("posterior", fits, bound)
         contest = Contest(bound, chances, fits, request, progress or (lambda _: None))

@@ -13,15 +13,15 @@ from bayesodds.errors import InputError, suggest
 from bayesodds.model.binding import BoundModel, bind, check_mapping, unbind
 from bayesodds.model.build import build_target
 from bayesodds.model.edits import FRACTION, RANKS, ROWS, SPLIT
+from bayesodds.model.observations import observations
 
 
 def count_rows(bound: BoundModel) -> int:
     """Return the common length of the first axis of the observed sites."""
-    shapes = {
-        name: shape
-        for name, shape in build_target(bound).layout.observed
-        if name not in bound.edits.pinned
-    }
+    layout = build_target(bound).layout
+    if layout.scans_backwards:
+        raise InputError("Rows cannot be left out of a reversed scan. Reverse the data instead.")
+    shapes = {name: shape for name, shape in layout.observed if name not in bound.edits.pinned}
     lengths = {shape[:1] for shape in shapes.values()}
     if len(lengths) != 1 or lengths & {(), (0,)}:
         raise InputError(
@@ -59,6 +59,17 @@ def _check_rows_are_shared(part: Mapping[str, Any], whole: Mapping[str, Any]) ->
             )
 
 
+def _check_trials_are_shared(part: BoundModel, whole: BoundModel) -> None:
+    found = [observations(bound, unrolled=True) for bound in (part, whole)]
+    some, every = (dict(zip(*seen.masses, strict=True)) if seen else {} for seen in found)
+    if every and set(every) <= {0, 1} and any(n > every.get(value, 0) for value, n in some.items()):
+        counts = [f"{t.get(1, 0):g} successes and {t.get(0, 0):g} failures" for t in (some, every)]
+        raise InputError(
+            f"The training data, {counts[0]}, are not a part of the data, {counts[1]}. "
+            "The data must include them."
+        )
+
+
 def _on_data(bound: BoundModel, training: dict[str, Any]) -> BoundModel:
     mine = {name: value for name, value in training.items() if name in bound.data}
     if not mine:
@@ -69,7 +80,9 @@ def _on_data(bound: BoundModel, training: dict[str, Any]) -> BoundModel:
         return part
     part = bind(unbind(bound), bound.data | mine)
     _check_rows_are_shared({name: part.data[name] for name in mine}, bound.data)
-    return part.edited(**bound.edits._asdict())
+    part = part.edited(**bound.edits._asdict())
+    _check_trials_are_shared(part, bound)
+    return part
 
 
 def _on_rows(bound: BoundModel, data: dict[str, Any], training: Any) -> BoundModel:
@@ -118,6 +131,16 @@ def trained(
             else:
                 parts[name] = _on_rows(bound, family_rows(bound, data), training)
     return parts
+
+
+def describe(training: Any) -> str:
+    """Return what the priors were trained on, in words."""
+    if isinstance(training, Real):
+        return f"trained on a fraction {training:g} of the likelihood"
+    if isinstance(training, Mapping):
+        return "trained on given data"
+    chosen = np.asarray(training)
+    return f"trained on {chosen.sum() if chosen.dtype.kind == 'b' else len(chosen):,} rows"
 
 
 def family_rows(bound: BoundModel, data: Mapping[str, Any]) -> dict[str, Any]:

@@ -191,6 +191,10 @@ class _Axes(_Section):
             return given
         joined: dict[str, Any] = {}
         for key, value in given.items():
+            if key in Config.model_fields and not isinstance(value, dict | list):
+                raise ValueError(cls._unknown(key))
+            if cls is BoundsEntry and isinstance(value, dict) and value.keys() == {"low", "high"}:
+                value = [value["low"], value["high"]]
             nested = isinstance(value, dict) and all(
                 isinstance(v, dict | list) for v in value.values()
             )
@@ -256,6 +260,7 @@ class Config(_Section):
     index: str | None = None
     pseudo_prior: PseudoPriors = "auto"
     prior_only: bool = False
+    check_data: bool = True
     inclusion: dict[str, Annotated[list[str | int], Field(min_length=1)]] = {}
     average: dict[str, AverageEntry] = {}
     predict: dict[str, PredictEntry] = {}

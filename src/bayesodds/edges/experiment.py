@@ -16,7 +16,16 @@ from bayesodds.edges.sensitivity import Sensitivity, run_sensitivity
 from bayesodds.edges.tables import Scaling, load_table
 from bayesodds.numerics.scope import computing, find_device
 
-_OPTIONS = {"method", "index", "prior_only", "seed", "target_se", "on_failure", "device"}
+_OPTIONS = {
+    "method",
+    "index",
+    "prior_only",
+    "check_data",
+    "seed",
+    "target_se",
+    "on_failure",
+    "device",
+}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from bayesodds.comparison.summary import Averaged
 from bayesodds.edges import plots
 from bayesodds.edges.style import COLOURS, GREY, label
 from bayesodds.numerics.printing import from_log
+from bayesodds.sensitivity.robustness import Bounds
 
 _MOST_PANELS, _COLUMNS = 12, 3
 _MOST_MODELS = 40
@@ -128,7 +129,8 @@ def draw_averaged(quantity: Averaged) -> Figure:
 
 def draw_surface(surface: Any) -> Figure:
     """Draw a panel for each rival. Axes past the first two are held at their middle values."""
-    name = "log_bf" if "log_bf" in surface else "log_z"
+    name = next(key for key in ("log_bf_mean", "log_bf", "log_z") if key in surface)
+    name = "log_bf" if surface[name].ndim == 1 else name
     leading, *axes = surface[name].dims
     varying = [axis for axis in axes if surface.sizes[axis] > 1] or axes
     part = surface.isel({axis: surface.sizes[axis] // 2 for axis in varying[2:]})
@@ -136,3 +138,9 @@ def draw_surface(surface: Any) -> Figure:
         return _panels([partial(plots.surface, part)], wide=True)
     rivals = part[leading].values[: _MOST_PANELS + 1]
     return _panels([partial(plots.surface, part, against=rival) for rival in rivals], wide=True)
+
+
+def draw_bounds(bounds: Bounds) -> Figure:
+    if len(bounds.least.at) > 2:
+        return draw_surface(bounds.surface)
+    return _panels([partial(plots.surface, bounds)], wide=True)

@@ -17,7 +17,13 @@ from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import Averaged, Summary
 from bayesodds.comparison.tree import joint_tree
 from bayesodds.edges.experiment import Outcome
-from bayesodds.edges.figures import draw_averaged, draw_comparison, draw_samples, draw_surface
+from bayesodds.edges.figures import (
+    draw_averaged,
+    draw_bounds,
+    draw_comparison,
+    draw_samples,
+    draw_surface,
+)
 from bayesodds.edges.folders import RESULT_FILE
 from bayesodds.edges.questions import Answers
 from bayesodds.edges.sensitivity import Sensitivity
@@ -147,7 +153,7 @@ def _sensitivity(found: Sensitivity, files: _Files) -> dict[str, Any]:
         | {key: getattr(bounds, key) for key in ("survives", "favoured", "summary", "reliable")}
         | {
             "crossings": {str(key): column.values for key, column in bounds.crossings.items()},
-            "figure": files.figure("bounds", draw_surface(bounds.surface)),
+            "figure": files.figure("bounds", draw_bounds(bounds)),
         },
     }
 

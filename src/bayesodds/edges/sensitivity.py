@@ -1,6 +1,6 @@
 """Run the surfaces and bounds that a config describes, and sum them up."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesodds.comparison.by_name import bind_all
+from bayesodds.comparison.summary import plain
 from bayesodds.edges.config import Config, Range
 from bayesodds.edges.surface_files import pieces
 from bayesodds.errors import UnreliableError, prefixed
@@ -17,6 +18,7 @@ from bayesodds.numerics.scope import computing
 from bayesodds.sensitivity.api import random_splits, sequential, sweep
 from bayesodds.sensitivity.bounds import bounds
 from bayesodds.sensitivity.robustness import Bounds
+from bayesodds.sensitivity.sheets import Splits
 from bayesodds.sensitivity.study import Study
 
 if TYPE_CHECKING:
@@ -35,45 +37,57 @@ def _summarise(surface: "Dataset") -> dict[str, Any]:
     """Return the size, the number of unreliable cells, and the range of each Bayes factor."""
     axes = {str(axis): surface.sizes[axis] for axis in surface["log_z"].dims[1:]}
     rivals = list(map(str, surface["against"].values)) if "log_bf" in surface else []
-    unreliable, (least, greatest) = 0, np.full((2, len(rivals)), np.nan)
+    unreliable, error, (least, greatest) = 0, 0.0, np.full((2, len(rivals)), np.nan)
     for _, piece in pieces(surface):
         unreliable += int((~piece["reliable"].values).any(axis=0).sum())
         if rivals:
+            error = np.fmax.reduce(piece["log_bf_se"].values.ravel(), initial=error)
             values = piece["log_bf"].values.reshape(len(rivals), -1)
             least = np.fmin(least, np.fmin.reduce(values, axis=1))
             greatest = np.fmax(greatest, np.fmax.reduce(values, axis=1))
-    single = [key for key in _PER_RIVAL if key in surface and surface[key].ndim == 1]
     against = {
         rival: {"least": float(least[k]), "greatest": float(greatest[k])}
-        | {key: float(surface[key][k]) for key in single}
+        | {key: plain(surface[key].values[k]) for key in _PER_RIVAL if key in surface}
         for k, rival in enumerate(rivals)
     }
     first = str(surface["model"].values[0])
     return {
         "axes": axes,
         "unreliable": unreliable,
+        "largest_se": float(error),
         "first": first,
         "against": against,
         **surface.attrs,
     }
 
 
+def _span(values: Any, form: str) -> str:
+    return " to ".join(dict.fromkeys(format(pick(values), form) for pick in (np.min, np.max)))
+
+
+def _about(found: dict[str, Any], threshold: float) -> Iterator[str]:
+    for key, level in (("first_above", "exceeds {:g}"), ("first_below", "falls below 1/{:g}")):
+        rows = np.ravel(found.get(key, np.inf))
+        if (passed := np.isfinite(rows)).any():
+            where = "" if passed.all() else f", in {passed.sum():,} of {len(rows):,} cases"
+            yield f"It first {level.format(threshold)} at N = {_span(rows[passed], '.0f')}{where}."
+    if "log_bf_mean" in found:
+        mean, error = found["log_bf_mean"], found["log_bf_mean_se"]
+        text = _span(mean, ".2f") if np.ndim(mean) else with_error(mean, error)
+        yield f"Its log has mean {text} and spread {_span(found['log_bf_sd'], '.2g')}."
+
+
 def _sentences(name: str, summary: dict[str, Any]) -> str:
     size = " x ".join(f"{axis} ({length:,})" for axis, length in summary["axes"].items())
+    size += f", {summary['training']}" if "training" in summary else ""
     failed = f"{summary['unreliable']:,} cells are UNRELIABLE, and left blank"
     lines = [f"{name}: {size}; {failed if summary['unreliable'] else 'every cell is reliable'}."]
+    error = summary["largest_se"]
     for rival, found in summary["against"].items():
-        line = (
-            f"  BF({summary['first']} : {rival}) runs from {from_log(found['least'])} "
-            f"to {from_log(found['greatest'])}."
-        )
-        for key, level in (("first_above", "exceeds {:g}"), ("first_below", "falls below 1/{:g}")):
-            if np.isfinite(found.get(key, np.inf)):
-                line += f" It first {level.format(summary['threshold'])} at N = {found[key]:.0f}."
-        if "log_bf_mean" in found:
-            mean = with_error(found["log_bf_mean"], found["log_bf_mean_se"])
-            line += f" Its log has mean {mean} and spread {found['log_bf_sd']:.2g}."
-        lines.append(line)
+        ends = (from_log(found[end], 3 if error > 1e-4 else 4) for end in ("least", "greatest"))
+        within = f", with standard errors of up to {error:.1%}" * (error > 5e-4)
+        line = f"  BF({summary['first']} : {rival}) runs from {' to '.join(ends)}{within}."
+        lines.append(" ".join([line, *_about(found, summary.get("threshold", 0))]))
     return "\n".join(lines)
 
 
@@ -105,7 +119,9 @@ def _arguments(
 ) -> dict[str, Any]:
     """Return the arguments of the call that the table `name` stands for."""
     entry = getattr(config, name)
-    arguments = dict(entry) | config.model_dump(include={"seed", "target_se", "device"})
+    arguments = dict(entry) | config.model_dump(
+        include={"seed", "target_se", "device", "check_data"}
+    )
     if name in ("sweep", "bounds"):
         arguments["training"] = config.training_part
     if name == "bounds":
@@ -132,8 +148,11 @@ def run_sensitivity(
     }
     with computing(config.device):
         for name, given in asked.items():
+            training = Splits(given["size"], 2, 0) if "size" in given else given.get("training")
             with prefixed(f"{name}: "):
-                Study(given["models"], given["data"]).check(given.get("over", given.get("within")))
+                Study(given["models"], given["data"], check_data=config.check_data).check(
+                    given.get("over", given.get("within")), training, name == "sequential"
+                )
         with prefixed("The main comparison needs a value even for what an axis varies. "):
             bind_all(models if asked else {}, data if asked else {})
     for name, given in asked.items():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesodds.estimators.result import node_names
 from bayesodds.sensitivity.tiles import tiles_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ def _whole_variables(surface: "Dataset") -> list[Any]:
 def write_netcdf(surface: "Dataset", path: Path) -> None:
     import h5netcdf
 
+    dims = list(surface.dims)  # netCDF takes a slash for a path
+    surface = surface.rename(
+        {d: node for d, node in zip(dims, node_names(dims), strict=True) if d != node}
+    )
     names, (first, piece) = _whole_variables(surface), next(pieces(surface))
     # HDF5 does not recover from a full disk, so look first.
     needed = sum(surface[name].nbytes for name in names if piece[name].values.any())

@@ -48,12 +48,16 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
         )
 
     ranked = np.argsort(-heights)[: usable.sum()]
+    quartiles = np.quantile(np.nan_to_num(prior, posinf=1e100, neginf=-1e100), [0.25, 0.75], axis=0)
+    spread = np.clip(quartiles[1] - quartiles[0], 1e-100, 1e100)
     # Alternate the best with arbitrary ones, which may lie in other basins.
     groups = [ranked, rng.permutation(ranked[ranked < count]), rng.permutation(ranked)]
+    if is_cheap_to_search(target):  # and with the prior's outskirts, which few draws reach
+        drawn = ranked[ranked < count]
+        remoteness = np.abs((prior[drawn] - quartiles.mean(axis=0)) / spread).max(axis=1)
+        groups.append(drawn[np.argsort(-remoteness)][1::3])
     turns = np.concatenate([np.arange(len(group)) for group in groups])
     order = np.concatenate(groups)[np.argsort(turns, kind="stable")]
     order = order[np.sort(np.unique(order, return_index=True)[1])]
-    quartiles = np.quantile(np.nan_to_num(prior, posinf=1e100, neginf=-1e100), [0.25, 0.75], axis=0)
-    spread = np.clip(quartiles[1] - quartiles[0], 1e-100, 1e100)
     most = np.where(target.layout.by_coordinate("constrained"), 1.0, 1e12)
     return Starts(points[order], np.minimum(spread, most))

@@ -24,6 +24,19 @@ class _SomeRows(dist.MaskedDistribution):
         return jnp.where(self._mask, self.base_dist.log_prob(value), 0.0)
 
 
+class _Tempered(_SomeRows):
+    """The likelihood to a power."""
+
+    pytree_data_fields = ("power",)
+
+    def __init__(self, base_dist: Any, power: Any) -> None:
+        super().__init__(base_dist, jnp.asarray(power) > 0)
+        self.power = jnp.broadcast_to(power, jnp.shape(self._mask))
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        return self.power * super().log_prob(value)
+
+
 def _keep_rows(site: Site, fn: Any, kept: Array) -> Any:
     if (step := site["infer"].get("_scan_current_index")) is not None:
         return _SomeRows(fn, kept[step])
@@ -39,8 +52,9 @@ def _keep_rows(site: Site, fn: Any, kept: Array) -> Any:
 
 
 def _weigh(site: Site, weights: Mapping[str, Any]) -> None:
-    if FRACTION in weights:
-        site["scale"] = weights[FRACTION] * (1.0 if site["scale"] is None else site["scale"])
+    # The first step of an enumerated scan passes through a handler twice.
+    if FRACTION in weights and not isinstance(site["fn"], _Tempered):
+        site["fn"] = _Tempered(site["fn"], weights[FRACTION])
     if RANKS in weights:
         kept = jnp.asarray(weights[RANKS])[weights[SPLIT]] < weights[ROWS]
         site["fn"] = _keep_rows(site, site["fn"], kept)

@@ -53,6 +53,7 @@ class Layout:
     observed: tuple[tuple[str, tuple[int, ...]], ...]
     plate_depth: int
     can_draw_prior: bool
+    scans_backwards: bool
 
     @property
     def dim(self) -> int:
@@ -155,6 +156,7 @@ def run_forwards(
         tuple((s["name"], jnp.shape(s["value"])) for s in samples if s["is_observed"]),
         plate_depth=-min(dims, default=0),
         can_draw_prior=not unsampled and not scans.reversed,
+        scans_backwards=scans.reversed,
     )
     if discrete:
         check_plates(samples)

@@ -33,6 +33,8 @@ def describe_value(value: Any) -> Iterator[str]:
     if isinstance(value, _JAXPRS):
         yield from describe_value(tuple(getattr(value, "consts", ())))
         yield from _describe(_open(value))
+    elif hasattr(value, "random_bits"):  # a generator, whose functions print their addresses
+        yield str(value.name)
     elif isinstance(value, tuple | list):
         for item in value:
             yield from describe_value(item)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesodds.errors import InputError
+from bayesodds.errors import InputError, suggest
 from bayesodds.model.binding import Model
 from bayesodds.numerics.scope import computing
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, read_axes
@@ -28,6 +29,7 @@ def sweep(
     *,
     prior: Mapping[Any, float] | None = None,
     training: Any = None,
+    check_data: bool = True,
     method: str = "auto",
     seed: int = 0,
     target_se: float = 0.01,
@@ -55,12 +57,17 @@ def sweep(
         >>> surface["log_bf"].values.round(3)
         array([[ 1.384, -2.439]])
     """
-    study = Study(models, data, prior, method, seed, target_se, on_failure, store, progress)
+    study = Study(
+        models, data, prior, method, seed, target_se, on_failure, store, progress, check_data
+    )
     with computing(device):
         return study.surface(read_axes(over, models, study.data), training)
 
 
 def _with_rivals(models: Any, data: Any, options: dict[str, Any]) -> Study:
+    known = [field.name for field in fields(Study) if field.init][2:]
+    for name in options.keys() - known:
+        raise InputError(f"This call has no option {name!r}. {suggest(name, known)}")
     study = Study(models, data, **options)
     if len(models) < 2:
         raise InputError("A Bayes factor needs two or more models.")

@@ -1,5 +1,6 @@
 """The axes of a surface, and what each one sets in each model."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,15 @@ class Axis:
     role: str | None = None
     favoured: Hashable = None  # the model whose prior probability it is
 
+    @property
+    def meaning(self) -> str:
+        if self.role == PRIOR_PROBABILITY:
+            return f"prior probability of {self.favoured}"
+        return (
+            ", ".join(f"{m}.{name}" for m, names in self.sets.items() for name in names)
+            or self.name
+        )
+
 
 def _check_values(name: str, given: Any) -> np.ndarray:
     try:
@@ -41,7 +51,7 @@ def _check_values(name: str, given: Any) -> np.ndarray:
     for bad in values[~np.isfinite(values)]:
         raise InputError(f"The axis {name!r} has the value {bad}. All must be finite.")
     if len(np.unique(values)) < len(values):
-        raise InputError(f"The axis {name!r} has a value more than once.")
+        raise InputError(f"The axis {name!r} has the same value more than once.")
     return values.astype(float if values.dtype.kind == "f" else int)
 
 
@@ -72,6 +82,12 @@ def _role(name: str, values: np.ndarray, models: Mapping[Any, Model]) -> Axis:
     return Axis(name, values, role=role, favoured=favoured)
 
 
+def _parts(name: str, models: Mapping[Any, Model]) -> list[str]:
+    """Split tied names at each = that is not within a model's name."""
+    prefixes = "|".join(re.escape(f"{model}.") for model in sorted(map(str, models), key=len)[::-1])
+    return [part.strip() for part in re.findall(rf"\s*(?:{prefixes})?[^=]+", name)] or [name]
+
+
 def _read_axis(
     name: str,
     given: Any,
@@ -80,7 +96,11 @@ def _read_axis(
     data: Mapping[str, Any],
 ) -> Axis:
     values, sets = _check_values(name, given), dict[Hashable, list[str]]()
-    for part in name.split("="):
+    prefix = ""
+    for part in _parts(name, models):
+        # In "heads.a=b" the second name is of the same model.
+        prefix = part.rpartition(".")[0] or prefix
+        part = f"{prefix}.{part}" if prefix and "." not in part else part
         owners, argument = _owners(part, models, names)
         special = part == TRAINING_FRACTION or argument == PRIOR_PROBABILITY
         if special and part == name and not any(argument in names[model] for model in owners):
@@ -110,7 +130,7 @@ def read_axes(over: Any, models: Mapping[Any, Model], data: Mapping[str, Any]) -
             names[model] = settable_names(function) + tuple(data) * (data_names(function) is None)
     axes = []
     for key, given in over.items():
-        parts = key if isinstance(key, tuple) else str(key).split("=")
+        parts = key if isinstance(key, tuple) else _parts(str(key), models)
         name = "=".join(str(part).strip() for part in parts)
         if name in RESERVED:
             raise InputError(

@@ -21,7 +21,7 @@ from bayesodds.sensitivity.robustness import Bounds, Extreme
 from bayesodds.sensitivity.sheets import plan_sheets
 from bayesodds.sensitivity.study import Study
 
-_STARTS = 3
+_STARTS, _ZOOMS = 3, 3
 _SAMPLED_CELLS, _EXACT_CELLS = 1100, 2**16
 _MOST_SHORTFALL = 5.0  # standard errors by which the fresh estimate may miss the grid's best
 
@@ -73,6 +73,7 @@ def bounds(
     within: Mapping[Any, tuple[float, float]] | None = None,
     *,
     training: Any = None,
+    check_data: bool = True,
     seed: int = 0,
     target_se: float = 0.01,
     on_failure: str = "raise",
@@ -90,7 +91,9 @@ def bounds(
         >>> bo.bounds(models, {"successes": 65, "trials": 100}, {"a=b": (0.01, 100)}).survives
         False
     """
-    study = Study(models, data, None, "auto", seed, target_se, on_failure, None, progress)
+    study = Study(
+        models, data, None, "auto", seed, target_se, on_failure, None, progress, check_data
+    )
     if len(models) != 2:
         raise InputError(f"Bounds are on the Bayes factor of two models, not {len(models)}.")
     with computing(device):
@@ -101,19 +104,35 @@ def bounds(
         grid = box.axes(axes, np.linspace(0, 1, steps)[:, None])
         surface, log_bf, errors = _factors(study, grid, training)
 
+        def zoom(sign: int, unit: Floats) -> Floats:
+            """Where gradients cannot be followed, search finer and finer grids."""
+            count = int(np.clip(steps, 3, 9))
+            for level in range(_ZOOMS):
+                radius = (2 / count) ** level / (steps - 1)
+                units = np.linspace(
+                    np.maximum(unit - radius, 0), np.minimum(unit + radius, 1), count
+                )
+                heights = sign * _factors(study, box.axes(axes, units), training)[1]
+                unit = units[_peaks(heights)[0], range(len(axes))]
+            return unit
+
         def extreme(sign: int) -> Extreme:
             signed, found = [term._replace(sign=sign * term.sign) for term in terms], []
-            for cell in _peaks(sign * log_bf):
+            peaks = _peaks(sign * log_bf)
+            for cell in peaks:
                 rngs = [np.random.default_rng([seed, *stream, *cell]) for stream in streams]
-                unit, gain = climb(signed, box, cell / (steps - 1), rngs)
-                found.append((sign * log_bf[tuple(cell)] + gain, gain, errors[tuple(cell)], unit))
-            height, gain, doubt, unit = max(found, key=lambda row: row[0])
+                unit, gain, on_top = climb(signed, box, cell / (steps - 1), rngs)
+                found.append((sign * log_bf[tuple(cell)] + gain, unit, on_top))
+            _, unit, on_top = max(found, key=lambda row: row[0])
+            if not on_top:
+                unit = zoom(sign, unit)
             # The search favours places where the error happened to help, so measure afresh.
-            _, value, error = _factors(
-                replace(study, seed=seed + 1), box.axes(axes, unit[None]), training
+            afresh = replace(study, seed=seed + 1)
+            _, value, error = _factors(afresh, box.axes(axes, unit[None]), training)
+            log, se, best = value.item(), error.item(), tuple(peaks[0])
+            short = (
+                sign * (log_bf[best] - log) > _MOST_SHORTFALL * math.hypot(se, errors[best]) + 1e-8
             )
-            log, se = value.item(), error.item()
-            short = height - gain - sign * log > _MOST_SHORTFALL * math.hypot(se, doubt) + 1e-8
             if short and on_failure == "raise":
                 raise UnreliableError(
                     "A fresh estimate at the extreme contradicts the surface, so the posterior may "

@@ -1,6 +1,6 @@
 """Add anchors and draws until every cell of a region has an estimate that can be believed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Protocol
@@ -9,10 +9,9 @@ import numpy as np
 
 from bayesodds.estimators.problem import DENSITY_ERROR, Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.model.dial import Dial
-from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor, grid_anchor, sampled_anchor
+from bayesodds.sensitivity.cells import Cells
 from bayesodds.sensitivity.pool import Pool
 from bayesodds.sensitivity.warps import Warps
 from bayesodds.sensitivity.weighing import Verdict
@@ -22,6 +21,7 @@ _MOST_CORNERS = 16
 _MOST_NUMBERS = 2**25  # in the pooled points
 _MOST_DISAGREEMENT = 4.5  # standard errors between the pool and a fresh fit
 _MOST_ALONE = 256  # more cells than this get smaller regions before a fit each
+_PAIR_COST = 2e6  # nanoseconds to evaluate one anchor at the points of another
 _ADVANCE = 12  # fits' worth of work that an estimator may spend before it has settled any cell
 
 
@@ -43,32 +43,20 @@ class Estimator(Protocol):
 
 @dataclass
 class Region:
-    """Cells with their argument `values`, and their `places` in the unit box, by (cell, axis).
+    """`problem(cell)` poses the problem at one cell, and `alone` solves it on its own."""
 
-    `problem(cell)` poses the problem at one cell, and `alone` solves it without a pool.
-    """
-
-    target: Target
-    dial: Dial
-    values: Mapping[str, np.ndarray]
-    places: Floats
+    cells: Cells
     problem: Callable[[int], Problem]
     alone: Callable[[int], Evidence]
-    goal: float
     report: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        self.results = np.full((len(self.places), 2), np.nan)
+        self.results = np.full((len(self.cells.places), 2), np.nan)
         self._failed: set[int] = set()
-
-    def _distances(self, cells: np.ndarray, others: list[int]) -> Floats:
-        """Return each cell's distance to the nearest of the others."""
-        gaps = [np.abs(self.places[cells] - self.places[other]).sum(axis=1) for other in others]
-        return np.min(gaps, axis=0)
 
     def _extremes(self, cells: np.ndarray) -> list[int]:
         """Return the cells nearest the middle and the corners, where posteriors differ most."""
-        places = self.places[cells]
+        places = self.cells.places[cells]
         ends = np.array([places.min(axis=0), places.max(axis=0)])
         corners = np.array(list(product(*(sorted(set(pair)) for pair in ends.T))))
         if len(corners) > _MOST_CORNERS:
@@ -85,9 +73,9 @@ class Region:
             return []
         # Among the hopeless ones the order means nothing, so take the most remote.
         worst = poor[sizes <= max(sizes.min(), 3)]
-        chosen = [int(worst[self._distances(worst, tried).argmax()])]
+        chosen = [int(worst[self.cells.distances(tried, worst).argmax()])]
         for _ in range(min(len(poor) // 256, 2)):
-            chosen.append(int(poor[self._distances(poor, [*tried, *chosen]).argmax()]))
+            chosen.append(int(poor[self.cells.distances([*tried, *chosen], poor).argmax()]))
         return chosen
 
     def _agrees(self, cell: int, anchor: Anchor) -> bool:
@@ -96,13 +84,13 @@ class Region:
 
     def _estimator(self, kind: str, cells: np.ndarray) -> Estimator:
         if kind == "warp":
-            return Warps(self.dial, self.values, self.places, cells, self.target.dim)
-        return Pool(self.dial, self.values, on_grids=kind == "grid")
+            return Warps(self.cells, cells)
+        return Pool(self.cells, on_grids=kind == "grid")
 
     def _run(self, estimator: Estimator, cells: np.ndarray) -> float:
         """Settle what the estimator can. Returns its work in fits, or 0 if it broke down."""
         tried, anchors, spent = list[int](), estimator.anchors, 0.0
-        one_fit = 4e7 + 5e4 * self.target.cost  # in nanoseconds
+        one_fit = 4e7 + 5e4 * self.cells.target.cost  # in nanoseconds
 
         def anchor_at(cell: int) -> Anchor | None:
             tried.append(cell)
@@ -116,9 +104,9 @@ class Region:
         wanted, waiting = self._extremes(cells), cells
         while all(take(cell, anchor_at(cell)) for cell in wanted):
             found = estimator.judge(waiting)
-            spent += len(waiting) * estimator.cost / one_fit
+            spent += (len(waiting) * estimator.cost + 2 * _PAIR_COST * len(anchors)) / one_fit
             error = np.hypot(found.error, DENSITY_ERROR)
-            good = found.sound & (error <= self.goal)
+            good = found.sound & (error <= self.cells.goal)
             self.results[waiting[good]] = np.column_stack([found.log_z, error])[good]
             poor, waiting, merit = found.poor[~good], waiting[~good], found.merit[~good]
             done = cells[np.isfinite(self.results[cells, 0])]
@@ -130,7 +118,10 @@ class Region:
             if wanted:
                 continue
             small = 2 * sum(anchor.points.size for anchor in anchors) <= _MOST_NUMBERS
-            if (~poor).any() and small and 2 * estimator.cost < one_fit:
+            doubling = (
+                2 * estimator.cost * (len(waiting) + len(anchors)) + _PAIR_COST * len(anchors) ** 2
+            )
+            if small and doubling < (~poor).sum() * one_fit:
                 waiting = waiting if room else waiting[~poor]
                 for anchor in anchors:
                     anchor.reach(2 * anchor.drawn)
@@ -138,7 +129,7 @@ class Region:
             # Weights cannot show a mode that no anchor has, but a fresh search may.
             if not len(unfitted := np.setdiff1d(done, tried)):
                 return spent + len(tried)
-            remote = int(unfitted[self._distances(unfitted, tried).argmax()])
+            remote = int(unfitted[self.cells.distances(tried, unfitted).argmax()])
             check = anchor_at(remote)
             if check is not None and self._agrees(remote, check):
                 return spent + len(tried)
@@ -173,7 +164,7 @@ class Region:
         elif len(cells) - len(left) < spent and len(left) <= _MOST_ALONE:
             return self.fit_each(left)
         if len(left):
-            along = self.places[left, np.ptp(self.places[left], axis=0).argmax()]
+            along = self.cells.places[left, np.ptp(self.cells.places[left], axis=0).argmax()]
             for half in np.array_split(left[np.argsort(along, kind="stable")], 2):
                 if len(half):
                     self.settle(half, kinds)

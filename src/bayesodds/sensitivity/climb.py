@@ -20,7 +20,7 @@ from bayesodds.sensitivity.closed_form import FamilySolver, Formula, likelihood_
 from bayesodds.sensitivity.numerical import ModelSolver
 
 _POINTS = 2048
-_LEAST_SHARE = 0.4  # of effective draws, below which a fit no longer speaks for a place
+_MOST_VARIANCE = 0.8  # of the log weights, past which a fit no longer speaks for a place
 _MOST_FITS = 4
 Sets = tuple[tuple[str, int], ...]  # each argument with the number of its axis
 
@@ -42,9 +42,9 @@ def _reweighted(
 ) -> tuple[Array, Array]:
     """Return log Z less a constant, and a penalty for straying from the points' own place."""
     logs = map_rows(partial(dial.log_moving, values), (points,), dial.terms.batch)
-    total, squares = (jax.nn.logsumexp(power * (logs - offsets)) for power in (1, 2))
-    shortfall = np.log(_LEAST_SHARE * len(points)) - (2 * total - squares)
-    return total, 10 * jax.nn.relu(shortfall) ** 2
+    return jax.nn.logsumexp(logs - offsets), 100 * jax.nn.relu(
+        jnp.var(logs - offsets) - _MOST_VARIANCE
+    ) ** 2
 
 
 def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None:
@@ -64,8 +64,8 @@ def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None
 @partial(jax.jit, static_argnums=0)
 def _ascend(
     sets: tuple[Sets, ...], functions: list[Partial], signs: Array, box: Box, start: Array
-) -> tuple[Array, Array]:
-    """Return the best place in the unit box that the functions lead to, and the gain there."""
+) -> tuple[Array, Array, Array]:
+    """Return the best place in the unit box that the functions lead to, its gain and penalty."""
 
     def height(unit: Array) -> tuple[Array, Array]:
         place = box.at(unit, jnp)
@@ -84,14 +84,17 @@ def _ascend(
     angles, _ = minimise(loss, jnp.arcsin(jnp.sqrt(jnp.clip(start, 1e-3, 1 - 1e-3))), 80, 1e-13)
     end = jnp.sin(angles) ** 2
     end = jnp.where(jnp.abs(end - jnp.round(end)) < 1e-7, jnp.round(end), end)
-    before, after = jax.lax.map(lambda unit: height(unit)[0], jnp.stack([start, end]))
-    return end, after - before
+    (before, after), (_, penalty) = jax.lax.map(height, jnp.stack([start, end]))
+    return end, after - before, penalty
 
 
 def climb(
     terms: list[Term], box: Box, start: Floats, streams: list[np.random.Generator]
-) -> tuple[Floats, float]:
-    """Return the place that `start` leads to, and how much higher it is. Fits follow the climb."""
+) -> tuple[Floats, float, bool]:
+    """Return the place that `start` leads to, how much higher it is, and whether it is the top.
+
+    Fits follow the climb.
+    """
     unit, total = start, 0.0
     signs, sets = np.array([float(term.sign) for term in terms]), tuple(term.sets for term in terms)
     for _ in range(_MOST_FITS):
@@ -100,10 +103,11 @@ def climb(
         ]
         if None in functions:
             break
-        end, gain = jax.device_get(_ascend(sets, functions, signs, box, unit))
-        if not gain > 0:
+        end, gain, penalty = jax.device_get(_ascend(sets, functions, signs, box, unit))
+        if not (penalty < 1 and np.isfinite(gain)):
             break
-        unit, total = end, total + float(gain)
-        if gain < 0.01:
-            break
-    return unit, total
+        if gain > 0:
+            unit, total = end, total + float(gain)
+        if gain < 0.01 and penalty == 0:
+            return unit, total, True
+    return unit, total, False

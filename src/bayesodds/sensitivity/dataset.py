@@ -150,9 +150,12 @@ class _Backend(BackendEntrypoint):
                 variables[name] = xr.Variable(
                     dims, indexing.LazilyIndexedArray(lazy), {"long_name": text}
                 )
-        return xr.Dataset(
+        dataset = xr.Dataset(
             variables, {dim: labels for dim, labels in coordinates.items() if len(labels)}
         )
+        for axis in surface.axes:
+            dataset[axis.name].attrs["meaning"] = axis.meaning
+        return dataset
 
 
 def to_dataset(surface: Surface) -> xr.Dataset:

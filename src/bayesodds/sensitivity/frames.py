@@ -1,20 +1,18 @@
 """Follow a Gaussian summary of the posterior from cell to cell."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from scipy.spatial import KDTree
 
 from bayesodds.inference.transport import invert_triangle, triangle
 from bayesodds.model.dial import Dial
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.weights import Floats, normalise
 from bayesodds.sensitivity.anchors import Anchor
-from bayesodds.sensitivity.pool import values_at
+from bayesodds.sensitivity.cells import Cells
 
 _WAVES, _MOST_STEPS = 10, 12
 _CLOSE = 0.05  # a step, in standard deviations, at which a frame has settled
@@ -28,10 +26,13 @@ def _scores(dial: Dial, rows: tuple[Any, Array]) -> tuple[Array, Array]:
 class Frames:
     """A centre and a triangular factor for each cell: a variational fit, by Newton steps."""
 
-    def __init__(
-        self, dial: Dial, values: Mapping[str, np.ndarray], places: Floats, dim: int
-    ) -> None:
-        self._dial, self._values, self._places = dial, values, places
+    def __init__(self, region: Cells) -> None:
+        self._region, self._dial, places, dim = (
+            region,
+            region.dial,
+            region.places,
+            region.target.dim,
+        )
         self.centres, self.factors = np.zeros((len(places), dim)), np.zeros((len(places), dim, dim))
         self.settled = np.zeros(len(places), bool)
         # The same probes everywhere, with exactly the first two moments of a standard normal.
@@ -43,7 +44,7 @@ class Frames:
         """Move these frames, and return how far. One that meets a zero density stays."""
         (count, dim), factors = self._probes.shape, self.factors[cells]
         points = self.centres[cells, None] + self._probes @ factors.mT
-        rows = values_at(self._values, np.repeat(cells, count)), points.reshape(-1, dim)
+        rows = self._region.at(np.repeat(cells, count)), points.reshape(-1, dim)
         heights, scores = in_batches(partial(_scores, self._dial), rows, self._dial.terms.batch)
         scores = scores.reshape(points.shape) @ factors
         usable = np.isfinite(heights).reshape(-1, count).all(axis=1) & (np.abs(scores) < 1e100).all(
@@ -85,10 +86,10 @@ class Frames:
         waiting = cells[~self.settled[cells]]
         if not len(waiting):
             return
-        remoteness = KDTree(self._places[self.settled]).query(self._places[waiting])[0]
+        remoteness = self._region.distances(self.settled, waiting)
         waves = np.ceil(_WAVES * remoteness / remoteness.max())
         for wave in np.unique(waves):
             turn, known = waiting[waves == wave], np.flatnonzero(self.settled)
-            nearest = known[KDTree(self._places[known]).query(self._places[turn])[1]]
+            nearest = known[self._region.nearest(known, turn)]
             self.centres[turn], self.factors[turn] = self.centres[nearest], self.factors[nearest]
             self._settle(turn)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity import closed_form, warps
 from bayesodds.sensitivity.anchors import MAX_GRID_DIM
+from bayesodds.sensitivity.cells import Cells
 from bayesodds.sensitivity.certify import Region
 from bayesodds.sensitivity.fingerprint import digest
 from bayesodds.sensitivity.sheets import Sheet, blaming_cell
@@ -58,6 +60,11 @@ class ModelSolver:
             self._traced[key] = self._trace(values)[:2]
         return self._traced[key]
 
+    def _versions(self) -> list[range]:
+        """Return the indices along each axis that need a trace of their own."""
+        pairs = zip(self.sheet.shape, self.sheet.knobs.values(), strict=True)
+        return [range(length if knob.keys() & self.plain else 1) for length, knob in pairs]
+
     def _check(self) -> None:
         sheet, method, dim = self.sheet, self._request.method, self.target.dim
         if (method == "exact" and dim) or (method == "grid" and dim > MAX_GRID_DIM):
@@ -65,11 +72,7 @@ class ModelSolver:
                 f"Method {method!r} cannot make a surface for {dim} continuous parameters. "
                 "Use method 'auto'."
             )
-        versions = math.prod(
-            length
-            for length, knob in zip(sheet.shape, sheet.knobs.values(), strict=True)
-            if knob.keys() & self.plain
-        )
+        versions = math.prod(map(len, self._versions()))
         if versions > MAX_COMPILATIONS:
             raise InputError(
                 f"It needs {', '.join(map(repr, self.plain))} as plain Python values, so it would "
@@ -85,7 +88,8 @@ class ModelSolver:
 
     def fingerprint(self) -> str:
         options = self._request.method, self._request.seed, self._request.target_se
-        return digest(self.target, [*self.sheet.knobs.values()], options, self.sheet.stream)
+        targets = [self._traced_at(self.sheet.at(cell))[0] for cell in product(*self._versions())]
+        return digest(targets, [*self.sheet.knobs.values()], options, self.sheet.stream)
 
     def problem(self, values: dict[str, Any], rng: np.random.Generator) -> Problem:
         """Pose the problem at one cell."""
@@ -122,14 +126,11 @@ class ModelSolver:
             for knob in self.sheet.knobs.values()
         ]
         places = [rank[indices] / len(rank) for rank, indices in zip(ranks, cells, strict=True)]
+        goal = min(self._request.target_se, 0.05)
         region = Region(
-            target,
-            dial,
-            values,
-            np.reshape(places, cells.shape).T,
+            Cells(target, dial, values, np.reshape(places, cells.shape).T, goal, rng),
             lambda cell: self.problem(self.sheet.at(cells[:, cell]), rng),
             lambda cell: self.alone(self.sheet.at(cells[:, cell]), rng),
-            min(self._request.target_se, 0.05),
             self._report,
         )
         # With none of the likelihood, Z is 1.

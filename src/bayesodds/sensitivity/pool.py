@@ -5,9 +5,6 @@ integrand at each point, as in MBAR. The shares sum to 1, so the estimate is unb
 Z_j. Every term of f that no axis changes cancels, and is never evaluated here.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from jax.tree_util import Partial
 from scipy.special import logsumexp
@@ -15,27 +12,30 @@ from scipy.special import logsumexp
 from bayesodds.model.dial import Dial
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor
-from bayesodds.sensitivity.weighing import Plan, Verdict, judge_draws, judge_nodes, weigh
-
-
-def values_at(values: Mapping[str, np.ndarray], cells: Any) -> dict[str, Any]:
-    return {name: column[cells] for name, column in values.items()}
+from bayesodds.sensitivity.blind_spots import probe_priors, redrawn
+from bayesodds.sensitivity.cells import Cells
+from bayesodds.sensitivity.weighing import (
+    MOST_SHARE,
+    Plan,
+    Verdict,
+    judge_draws,
+    judge_nodes,
+    weigh,
+)
 
 
 class Pool:
-    """Implements `Estimator` for the cells that have these `values`."""
+    """Implements `Estimator`."""
 
-    def __init__(self, dial: Dial, values: Mapping[str, np.ndarray], on_grids: bool) -> None:
-        self._dial, self._values, self.on_grids = dial, values, on_grids
+    def __init__(self, cells: Cells, on_grids: bool) -> None:
+        self._region, self._dial, self.on_grids = cells, cells.dial, on_grids
         self.anchors: list[Anchor] = []
         self._cells: list[int] = []
         self._mixed: list[Floats] = []  # log sum_j (f_j / Z_j) at each anchor's points
 
     def _mix(self, points: Floats, first: int = 0) -> Floats:
         pairs = zip(self._cells[first:], self.anchors[first:], strict=True)
-        terms = [
-            self._dial.moving_at(values_at(self._values, c), points) - a.log_z for c, a in pairs
-        ]
+        terms = [self._dial.moving_at(self._region.at(c), points) - a.log_z for c, a in pairs]
         return logsumexp(terms, axis=0)
 
     def add(self, cell: int, anchor: Anchor) -> bool:
@@ -66,14 +66,35 @@ class Pool:
         log_weights[unclaimed] = np.median(log_weights[np.isfinite(log_weights)]) + 50
         return log_weights
 
+    @np.errstate(all="ignore")
+    def _unseen(self, cells: np.ndarray, log_z: Floats) -> Floats:
+        """Return about what share of each cell's Z lies where the pool has too few points."""
+        region, owners = self._region, self._region.nearest(self._cells, cells)
+        probes, heights, shares = probe_priors(
+            region.target, region.dial, region.at(cells), self.anchors, owners, region.rng
+        )
+        # The share of the whole that a pooled point would have had there.
+        weights = (
+            heights - self._mix(probes) - np.log(self.anchors[0].log_weights.size) - log_z[:, None]
+        )
+        return np.where((weights > np.log(MOST_SHARE)) & (shares > -np.inf), np.exp(shares), 0).sum(
+            axis=1
+        )
+
     def judge(self, cells: np.ndarray) -> Verdict:
         dial, points = self._dial, np.hstack([anchor.points for anchor in self.anchors])
         # Many cells at once, as what they share is worked out once for each lot.
         plan = Plan.within(dial.size, 256, dial.terms.batch)
         integrand = Partial(Dial.log_moving, dial)
-        sums = weigh(integrand, plan, values_at(self._values, cells), points, self._log_weights())
-        return (
+        sums = weigh(integrand, plan, self._region.at(cells), points, self._log_weights())
+        found = (
             judge_nodes(sums, points.shape[-1])
             if self.on_grids
             else judge_draws(sums, self.anchors)
         )
+        hopeful = found.sound & (found.error <= self._region.goal) & ~np.isin(cells, self._cells)
+        if hopeful.any() and redrawn(self._region.target, dial):
+            unseen = self._unseen(cells[hopeful], found.log_z[hopeful])
+            blind = np.flatnonzero(hopeful)[unseen > self._region.goal / 4]
+            found.sound[blind], found.poor[blind] = False, True
+        return found

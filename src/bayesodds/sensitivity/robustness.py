@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.table import Table, Tabulated
 from bayesodds.numerics.printing import from_log, with_error
@@ -86,7 +88,13 @@ class Bounds(Tabulated):
             )
             for label, end in (("least", self.least), ("greatest", self.greatest))
         ]
-        notes = [self.summary]
+        notes, log_bf = [self.summary], self.surface["log_bf"]
+        for name in self.least.at:
+            meaning = self.surface[name].attrs["meaning"]
+            flat = not (np.abs(log_bf.diff(name)) > 1e-12).any()
+            notes += [f"{name} sets {meaning}, and changes NOTHING: check the models."] * flat
+            notes += [f"{name} sets {meaning}."] * (not flat and meaning != name)
+        notes += [f"The priors were first {text}." for text in self.surface.attrs.values()]
         if len(self.least.at) == 1:
             (name,) = self.least.at
             columns = (

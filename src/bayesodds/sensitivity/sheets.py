@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesodds.comparison.by_name import blaming, share_out
+from bayesodds.comparison.same_data import check_same_data
 from bayesodds.comparison.training import count_rows, family_rows, keeping_rows, trained
 from bayesodds.errors import InputError, prefixed
 from bayesodds.model.binding import BoundModel, Model, bind, family_of
@@ -180,6 +181,7 @@ def plan_sheets(
     axes: list[Axis],
     training: Any = None,
     row_by_row: bool = False,
+    check_data: bool = False,
 ) -> list[Sheet]:
     """Return every model's sheets. `training` is as in `compare`, or `Splits`."""
     fraction = next((axis for axis in axes if axis.role == TRAINING_FRACTION), None)
@@ -189,6 +191,7 @@ def plan_sheets(
     for name, share in share_out(models, data).items():
         with blaming(name):
             wholes[name] = _whole_sheet(name, models[name], share, axes)
+    check_same_data({name: sheet.bound for name, sheet in wholes.items()}, check_data)
     given = training is not None and not isinstance(training, Splits)
     parts = trained({n: s.bound for n, s in wholes.items()}, data, training) if given else {}
     fractional = isinstance(training, float | np.floating)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesodds.comparison.by_name import blaming, prior_probabilities
+from bayesodds.comparison.training import describe
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request
 from bayesodds.model.binding import Model, check_mapping
@@ -46,6 +47,7 @@ class Study:
     on_failure: str = "flag"
     store: str | PathLike[str] | None = None
     progress: Callable[[str], None] | None = None
+    check_data: bool = True
     _request: Request = field(init=False)
 
     def __post_init__(self) -> None:
@@ -60,6 +62,8 @@ class Study:
             check_mapping(self.data),
             prior_probabilities(self.prior, self.models),
         )
+        if self.store is not None and Path(self.store).is_file():
+            raise InputError(f"store must be a folder, but {self.store} is a file.")
 
     def _report(self, model: Hashable, text: str) -> None:
         if self.progress is not None:
@@ -79,9 +83,12 @@ class Study:
                     solvers.append(ModelSolver(sheet, request, partial(self._report, sheet.model)))
         return solvers
 
-    def check(self, over: Any) -> None:
-        """Refuse faulty axes, and do nothing else."""
-        self.solvers(plan_sheets(self.models, self.data, read_axes(over, self.models, self.data)))
+    def check(self, over: Any, training: Any, row_by_row: bool) -> None:
+        """Refuse faulty axes or training data, and do nothing else."""
+        axes = read_axes(over, self.models, self.data)
+        self.solvers(
+            plan_sheets(self.models, self.data, axes, training, row_by_row, self.check_data)
+        )
 
     def _row_axes(self, sheets: list[Sheet]) -> list[Axis]:
         """Return the axes that taking the rows apart has added."""
@@ -103,7 +110,7 @@ class Study:
         from bayesodds.sensitivity.dataset import Part, Surface, to_dataset
 
         check_cells(axes)
-        sheets = plan_sheets(self.models, self.data, axes, training, row_by_row)
+        sheets = plan_sheets(self.models, self.data, axes, training, row_by_row, self.check_data)
         if row_by_row or isinstance(training, Splits):
             axes = [*axes, *self._row_axes(sheets)]
             check_cells(axes)
@@ -121,7 +128,12 @@ class Study:
                 if self.on_failure == "raise":
                     _insist(sheet, store)
             parts[sheet.model].append(Part(tuple(sheet.knobs), sheet.sign, store))
-        return to_dataset(Surface(axes, parts, self.prior))
+        surface = to_dataset(Surface(axes, parts, self.prior))
+        if isinstance(training, Splits):
+            surface.attrs["training"] = f"trained on {training.size:,} random rows"
+        elif training is not None:
+            surface.attrs["training"] = describe(training)
+        return surface
 
 
 def _insist(sheet: Sheet, store: Store) -> None:

@@ -5,21 +5,18 @@ would need an anchor at each. An affine map from the anchor's Gaussian frame to 
 the points where the mass is. The estimate is unbiased whatever the map.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
-from scipy.spatial import KDTree
 
 from bayesodds.inference.transport import invert_triangle
 from bayesodds.model.dial import Dial
-from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor
+from bayesodds.sensitivity.cells import Cells
 from bayesodds.sensitivity.frames import Frames
-from bayesodds.sensitivity.pool import values_at
 from bayesodds.sensitivity.weighing import Plan, Verdict, judge_draws, weigh
 
 MAX_DIM = 300
@@ -35,16 +32,9 @@ class Warps:
 
     on_grids = False
 
-    def __init__(
-        self,
-        dial: Dial,
-        values: Mapping[str, np.ndarray],
-        places: Floats,
-        cells: np.ndarray,
-        dim: int,
-    ) -> None:
-        self._dial, self._values, self._places, self._region = dial, values, places, cells
-        self._frames, self._size = Frames(dial, values, places, dim), dial.terms.program.measure()
+    def __init__(self, region: Cells, cells: np.ndarray) -> None:
+        self._region, self._dial, self._wanted = region, region.dial, cells
+        self._frames, self._size = Frames(region), region.dial.terms.program.measure()
         self.anchors: list[Anchor] = []
         self._cells: list[int] = []
 
@@ -54,7 +44,7 @@ class Warps:
         if anchor.modes > 1 or walled or not self._frames.plant(cell, anchor):
             return False
         if not self.anchors:  # so that later anchors can tell if this one's mode leads to theirs
-            self._frames.spread(self._region)
+            self._frames.spread(self._wanted)
         self.anchors.append(anchor)
         self._cells.append(cell)
         return True
@@ -67,12 +57,12 @@ class Warps:
     def _from_anchor(self, owner: int, cells: np.ndarray) -> Verdict:
         anchor, home, frames = self.anchors[owner], self._cells[owner], self._frames
         factor, length = frames.factors[home], anchor.points.shape[1]
-        heights = self._dial.joint_at(values_at(self._values, home), anchor.points)
+        heights = self._dial.joint_at(self._region.at(home), anchor.points)
         log_weights = anchor.log_weights - heights - np.log(np.diag(factor)).sum() - np.log(length)
         sums = weigh(
             Partial(_log_moved, self._dial),
             Plan.within(self._size, 16, self._dial.terms.batch),
-            (values_at(self._values, cells), frames.centres[cells], frames.factors[cells]),
+            (self._region.at(cells), frames.centres[cells], frames.factors[cells]),
             (anchor.points - frames.centres[home]) @ invert_triangle(factor).T,
             np.where(np.isfinite(log_weights), log_weights, -np.inf),
         )
@@ -80,7 +70,7 @@ class Warps:
 
     def judge(self, cells: np.ndarray) -> Verdict:
         self._frames.spread(cells)
-        owners = KDTree(self._places[self._cells]).query(self._places[cells])[1]
+        owners = self._region.nearest(self._cells, cells)
         parts = [self._from_anchor(owner, cells[owners == owner]) for owner in np.unique(owners)]
         places = np.argsort(np.argsort(owners, kind="stable"))
         return Verdict(*(np.concatenate(column)[places] for column in zip(*parts, strict=True)))

@@ -19,7 +19,7 @@ from bayesodds.sensitivity.devices import padded, sharded
 Integrand = Callable[[Any, Array], Array]  # a pytree that gives the log at a cell and a point
 _SLAB = 32  # draws a group in one call
 _FLOOR = -1e300
-_LEAST_EFFECTIVE, _MOST_SHARE = 1000, 0.005
+_LEAST_EFFECTIVE, MOST_SHARE = 1000, 0.005
 
 
 class Sums(NamedTuple):
@@ -108,7 +108,7 @@ def judge_draws(sums: Sums, anchors: list[Anchor]) -> Verdict:
     spread = widening(count) * (sums.groups / total).std(axis=0, ddof=1) * np.sqrt(count)
     # The second part stands for weights so rare that none was drawn.
     error = np.sqrt(spread**2 + (1.5 / total) ** 2 + max(anchor.bias for anchor in anchors) ** 2)
-    sound = (size > _LEAST_EFFECTIVE) & (total > 1 / _MOST_SHARE)
+    sound = (size > _LEAST_EFFECTIVE) & (total > 1 / MOST_SHARE)
     own = min(effective_size(anchor.log_weights) for anchor in anchors)
     return Verdict(sums.top + np.log(total / count), error, sound, ~(size > 0.3 * own), size)
 

@@ -1,0 +1,46 @@
+"""Refuse to compare models that do not observe the same data."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from bayesodds.errors import InputError, ModelError
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.observations import Observations, observations
+
+
+def _remedy(first: Observations, second: Observations) -> str:
+    sizes = [(found.masses.total, found.densities.total) for found in (first, second)]
+    if sizes[0] != sizes[1] and sum(sizes[0]) == sum(sizes[1]):
+        return "A probability cannot be set against a density. Use the same kind in both."
+    binary = [set(found.masses.values) <= {0, 1} for found in (first, second)]
+    if sizes[0][0] != sizes[1][0] and any(binary) and not all(binary):
+        return (
+            "A Binomial count is not the sequence behind it. Use Bernoulli in both or Binomial in "
+            "both; the families count as Bernoulli."
+        )
+    if sizes[0] != sizes[1]:
+        return "Give every model the same rows."
+    return (
+        "In place of a transformed outcome such as log y, use a distribution for y, as LogNormal."
+    )
+
+
+def check_same_data(models: Mapping[Hashable, BoundModel], asked: bool) -> None:
+    """Compare every model whose observations can be seen with the first such."""
+    if not isinstance(asked, bool):
+        raise InputError(f"check_data must be True or False, not {asked!r}.")
+    first: tuple[Hashable, Observations] | None = None
+    for name, bound in models.items() if asked and len(models) > 1 else ():
+        found = observations(bound)
+        # NaN has a clearer refusal of its own.
+        if found is None or any(not np.isfinite(tally.values).all() for tally in found):
+            continue
+        first = first or (name, found)
+        if not all(mine.matches(theirs) for mine, theirs in zip(first[1], found, strict=True)):
+            raise ModelError(
+                f"The models do not observe the same data, so their Bayes factor means nothing. "
+                f"{first[0]!r} observes {first[1]}; {name!r} observes {found}.\n"
+                f"{_remedy(first[1], found)} If the difference is only a shift or a relabelling, "
+                "set check_data to false."
+            )

@@ -1,0 +1,126 @@
+"""What a model observes, whatever the names, shapes and order of its sites."""
+
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bayesodds.errors import BayesOddsError
+from bayesodds.model.bernoulli_sequence import BernoulliSequence
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.checks import Site
+from bayesodds.model.distributions import unwrap
+from bayesodds.model.edits import PINNED
+from bayesodds.model.simulation import Row, Trace, is_factor, simulator
+from bayesodds.numerics.weights import Floats
+
+_BINOMIALS = (dist.BinomialProbs, dist.BinomialLogits, dist.BetaBinomial)
+
+
+class Tally(NamedTuple):
+    """Distinct values in order, and how many times each counts."""
+
+    values: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, parts: list[tuple[Any, Any]]) -> "Tally":
+        values, counts = (np.concatenate([[], *(np.ravel(p[k]) for p in parts)]) for k in (0, 1))
+        distinct, places = np.unique(values[counts > 0], return_inverse=True)
+        return cls(distinct, np.bincount(places, counts[counts > 0]).astype(float))
+
+    @property
+    def total(self) -> float:
+        return float(self.counts.sum())
+
+    def matches(self, other: "Tally") -> bool:
+        """Compare quantiles, so that values which differ only by rounding to float32 match."""
+        if not np.isclose(self.total, other.total, rtol=1e-12):
+            return False
+        ends = [np.cumsum(tally.counts) for tally in (self, other)]
+        edges = np.unique(np.concatenate([[0.0], *ends]))
+        levels = (edges[:-1] + np.diff(edges) / 2)[np.diff(edges) > 1e-6]
+        mine, theirs = (
+            t.values[np.searchsorted(e, levels)] for t, e in zip((self, other), ends, strict=True)
+        )
+        scale = np.median(np.abs(mine)) if len(mine) else 0.0
+        return bool(np.allclose(mine, theirs, rtol=1e-6, atol=1e-6 * scale))
+
+
+class Observations(NamedTuple):
+    """The values that are given a probability, and those that are given a density."""
+
+    masses: Tally
+    densities: Tally
+
+    def __str__(self) -> str:
+        kinds = (("discrete", self.masses), ("continuous", self.densities))
+        parts = [
+            f"{t.total:,.10g} {kind} value{'s' * (t.total != 1)} "
+            f"with mean {np.average(t.values, weights=t.counts):.6g}"
+            for kind, t in kinds
+            if t.total
+        ]
+        return " and ".join(parts) or "nothing"
+
+
+def _sequence(successes: Any, trials: Any) -> tuple[Any, Any]:
+    return np.array([1.0, 0.0]), [successes, trials - successes]
+
+
+def _values_and_counts(site: Site, unrolled: bool) -> tuple[Any, Any]:
+    (base, masks), value = unwrap(site["fn"]), jnp.asarray(site["value"], float)
+    counts = jnp.asarray(reduce(jnp.logical_and, masks, jnp.asarray(True)), float)
+    counts = jnp.expand_dims(counts, tuple(range(-base.event_dim, 0)))
+    if site["scale"] is not None:
+        counts *= jnp.expand_dims(site["scale"], tuple(range(-site["fn"].event_dim, 0)))
+    trials = base.trials if isinstance(base, BernoulliSequence) else None
+    if unrolled and isinstance(base, _BINOMIALS):
+        trials = base.total_count
+    if trials is not None:
+        return _sequence((counts * value).sum(), (counts * (trials + 0 * value)).sum())
+    value, counts = jnp.broadcast_arrays(value, counts)
+    return value, counts
+
+
+def _read(unrolled: bool, trace: Trace) -> dict[bool, list[tuple[Any, Any]]] | None:
+    sites = [
+        site
+        for site in trace.values()
+        if site["type"] == "sample" and site["is_observed"] and PINNED not in site["infer"]
+    ]
+    if any(map(is_factor, sites)):
+        return None
+    return {
+        discrete: [
+            tuple(map(jnp.asarray, _values_and_counts(site, unrolled)))
+            for site in sites
+            if unwrap(site["fn"])[0].support.is_discrete == discrete
+        ]
+        for discrete in (True, False)
+    }
+
+
+def observations(bound: BoundModel, unrolled: bool = False) -> Observations | None:
+    """Return None if a factor, or data that move with the parameters, hide what is observed.
+
+    With `unrolled`, a Binomial count stands for its trials.
+    """
+    if bound.family is not None:
+        return Observations(Tally.of([_sequence(**bound.data)]), Tally.of([]))
+    rows = Row.many(2, {}, np.random.default_rng(0))
+    try:
+        routine = replace(simulator(bound, partial(_read, unrolled), rows), batch=2)
+    except BayesOddsError:  # the estimate will say what is wrong, if anything is
+        return None
+    found = routine.rows(rows)
+    if found is None or not all(
+        np.array_equal(leaf[0], leaf[1], equal_nan=True) for leaf in jax.tree.leaves(found)
+    ):
+        return None
+    first = jax.tree.map(lambda leaf: leaf[0], found)
+    return Observations(Tally.of(first[True]), Tally.of(first[False]))

@@ -1,0 +1,35 @@
+"""The cells of one tile that share a traced model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bayesodds.model.dial import Dial
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Each cell's argument `values` and place in the unit box. `goal` is the error to reach."""
+
+    target: Target
+    dial: Dial
+    values: Mapping[str, np.ndarray]
+    places: Floats
+    goal: float
+    rng: np.random.Generator
+
+    def at(self, cells: Any) -> dict[str, Any]:
+        return {name: column[cells] for name, column in self.values.items()}
+
+    def nearest(self, others: Any, cells: np.ndarray) -> np.ndarray:
+        """Return the position in `others` of the one nearest to each cell."""
+        return KDTree(self.places[others]).query(self.places[cells])[1]
+
+    def distances(self, others: Any, cells: np.ndarray) -> Floats:
+        """Return each cell's distance to the nearest of the others."""
+        return KDTree(self.places[others]).query(self.places[cells])[0]
