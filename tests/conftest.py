@@ -1,6 +1,16 @@
+import os
+
 import jax
 import pytest
 from hypothesis import settings
+
+# Compiling is most of the suite's time, and these nearly halve it. Newer JAX lacks the first flag.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
+        "--xla_cpu_parallel_codegen_split_count=1",
+    )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

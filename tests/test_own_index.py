@@ -107,8 +107,7 @@ def indicators(y):
 
 def masked_prior(y):
     m = numpyro.sample("m", dist.Bernoulli(0.5))
-    with handlers.mask(mask=m == 1):
-        coin(y)
+    flips(numpyro.sample("theta", dist.Beta(2.0, 2.0).mask(m == 1)), y)
 
 
 @pytest.mark.parametrize(
