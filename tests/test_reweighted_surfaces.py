@@ -14,6 +14,7 @@ from helpers import coin
 from numpyro.contrib.control_flow import scan
 from problems import centred, eight_schools, hierarchy_log_z
 from scipy import integrate, stats
+from scipy.special import logsumexp
 
 import bayesodds as bo
 from bayesodds.families import BetaBernoulli
@@ -153,6 +154,27 @@ def test_a_mode_that_matters_only_inside_the_range():
     )
     truth = np.log((near + far * distant) / (1 + far))
     assert_covers(bo.sweep({"m": model}, {"y": SAMPLE}, {"t": t}), truth)
+
+
+@pytest.mark.parametrize("method", ["grid", "reweight"])
+def test_a_prior_that_conflicts_with_the_data(method):
+    """As the mean's prior narrows, the posterior jumps to a mean of 0 and a large spread."""
+
+    def model(y, scale=1.0):
+        mean = numpyro.sample("mean", dist.Normal(0, scale))
+        numpyro.sample("y", dist.Normal(mean, numpyro.sample("sd", dist.HalfCauchy(10.0))), obs=y)
+
+    y, scales = stats.norm.ppf(np.linspace(0.01, 0.99, 66), 26, 11), np.geomspace(0.1, 100, 50)
+    log_sd, width = np.linspace(0, 6, 3001, retstep=True)
+    sd = np.exp(log_sd)
+    within = (
+        stats.norm.logpdf(y[:, None], y.mean(), sd).sum(axis=0) + np.log(2 * np.pi * sd**2 / 66) / 2
+    )
+    between = stats.norm.logpdf(y.mean(), 0, np.sqrt(sd**2 / 66 + scales[:, None] ** 2))
+    truth = logsumexp(
+        within + between + stats.halfcauchy.logpdf(sd, 0, 10) + log_sd, axis=1, b=width
+    )
+    assert_covers(bo.sweep({"m": model}, {"y": y}, {"scale": scales}, method=method), truth)
 
 
 def test_a_narrow_prior_peak_that_moves():

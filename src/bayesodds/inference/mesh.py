@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesodds.inference.modes import Mode
-from bayesodds.inference.transport import triangle
+from bayesodds.inference.transport import invert_triangle, triangle
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats, normalise
 
 MAX_NODES = 8_000_000
 STRETCH = 2.5  # standard deviations at which the spacing starts to grow exponentially
+_FADING = 14.0  # nats at the edge; a smooth handover keeps the trapezoid rule accurate
 _EDGE_MASS = 1e-8
 
 
@@ -38,6 +39,15 @@ class Mesh:
         return self.centre + STRETCH * np.sinh(t) @ self.factor.T, log_cell + np.log(
             np.cosh(t)
         ).sum(-1)
+
+    def log_claim(self, points: Floats) -> Floats:
+        """Return how well the grid serves each point: its nodes' density, fading to its edge."""
+        t = STRETCH * np.arcsinh((points - self.centre) @ invert_triangle(self.factor).T / STRETCH)
+        indices = (t - self.low) / self.spacing
+        inside = ((indices > -0.5) & (indices < self.count - 0.5)).all(axis=-1)
+        indices = np.clip(indices, 0, self.count - 1)
+        fading = _FADING * ((2 * indices / (self.count - 1) - 1) ** 2).sum(axis=-1)
+        return np.where(inside, -self.at(indices)[1] - fading, -np.inf)
 
     def resolves(self, mode: Mode) -> bool:
         """Whether nodes near the mode lie closer together than its width."""

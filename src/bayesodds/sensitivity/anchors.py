@@ -37,6 +37,7 @@ class Anchor:
     bias: float = 0.0
     source: Callable[[int], tuple[Floats, Floats]] | None = field(default=None, repr=False)
     modes: int = 1
+    grid: mesh.Mesh | None = None
     drawn: int = FIRST_DRAWS
 
     def reach(self, count: int) -> None:
@@ -130,6 +131,7 @@ def grid_anchor(problem: Problem) -> Anchor | None:
         np.full((len(groups), length), -np.inf),
         log_z,
         found.error,
+        grid=found.mesh,
     )
     for group, (nodes_of, log_mass) in enumerate(groups):
         anchor.points[group] = np.resize(nodes_of, (length, dim))

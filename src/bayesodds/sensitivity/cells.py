@@ -1,7 +1,7 @@
 """The cells of one tile that share a traced model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,9 @@ class Cells:
 
     def at(self, cells: Any) -> dict[str, Any]:
         return {name: column[cells] for name, column in self.values.items()}
+
+    def only(self, cells: np.ndarray) -> "Cells":
+        return replace(self, values=self.at(cells), places=self.places[cells])
 
     def nearest(self, others: Any, cells: np.ndarray) -> np.ndarray:
         """Return the position in `others` of the one nearest to each cell."""

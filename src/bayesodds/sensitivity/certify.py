@@ -13,7 +13,7 @@ from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor, grid_anchor, sampled_anchor
 from bayesodds.sensitivity.cells import Cells
 from bayesodds.sensitivity.pool import Pool
-from bayesodds.sensitivity.warps import Warps
+from bayesodds.sensitivity.warps import MAX_DIM, MAX_NUMBERS, Warps
 from bayesodds.sensitivity.weighing import Verdict
 
 _MOST_ANCHORS = 40
@@ -22,6 +22,7 @@ _MOST_NUMBERS = 2**25  # in the pooled points
 _MOST_DISAGREEMENT = 4.5  # standard errors between the pool and a fresh fit
 _MOST_ALONE = 256  # more cells than this get smaller regions before a fit each
 _PAIR_COST = 2e6  # nanoseconds to evaluate one anchor at the points of another
+_PATIENCE = 4  # rounds over which new anchors must help at least two cells each
 _ADVANCE = 12  # fits' worth of work that an estimator may spend before it has settled any cell
 
 
@@ -101,7 +102,7 @@ class Region:
                 anchor.reach(anchors[0].drawn)
             return anchor is not None and estimator.add(cell, anchor)
 
-        wanted, waiting = self._extremes(cells), cells
+        wanted, waiting, hard = self._extremes(cells), cells, list[int]()
         while all(take(cell, anchor_at(cell)) for cell in wanted):
             found = estimator.judge(waiting)
             spent += (len(waiting) * estimator.cost + 2 * _PAIR_COST * len(anchors)) / one_fit
@@ -113,7 +114,9 @@ class Region:
             self.report(f"{len(anchors)} anchors settle {len(done):,} of {len(cells):,} cells")
             # Go on only while that has been cheaper than fitting each cell, or soon may be.
             pays = spent + len(tried) < len(done) + (~poor).sum() + _ADVANCE + len(cells) / 20
-            room = pays and len(tried) < _MOST_ANCHORS and estimator.cost < one_fit
+            hard.append(int(poor.sum()))
+            stalled = len(hard) > _PATIENCE and hard[-1 - _PATIENCE] - hard[-1] < 2 * _PATIENCE
+            room = pays and not stalled and len(tried) < _MOST_ANCHORS and estimator.cost < one_fit
             wanted = self._next_anchors(waiting[poor], merit[poor], tried) if room else []
             if wanted:
                 continue
@@ -161,8 +164,12 @@ class Region:
             self.fit_each(np.array(extremes))
             if self._failed.issuperset(extremes):  # then the rest would take long to fail too
                 return None
-        elif len(cells) - len(left) < spent and len(left) <= _MOST_ALONE:
+        elif len(cells) - len(left) < spent and len(left) <= _MOST_ALONE and "warp" in kinds:
             return self.fit_each(left)
+        # What reweighting has left are posteriors that move fast.
+        dim = self.cells.target.dim
+        if "pool" in kinds and dim <= MAX_DIM and len(left) * dim**2 <= 2 * MAX_NUMBERS:
+            kinds = tuple(dict.fromkeys(("warp", *kinds)))
         if len(left):
             along = self.cells.places[left, np.ptp(self.cells.places[left], axis=0).argmax()]
             for half in np.array_split(left[np.argsort(along, kind="stable")], 2):

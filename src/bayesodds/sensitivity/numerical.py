@@ -44,8 +44,8 @@ class ModelSolver:
         self.exact = self.target.dim == 0 and not self.plain
         self.width = 1 if self.exact else 2
         self.tile_size = closed_form.tile_size(self.dial.size.array) if self.exact else _TILE_SIZE
-        if "warp" in self._kinds(self.target, self.dial):  # each cell has a matrix of its own
-            self.tile_size = min(self.tile_size, 2**23 // self.target.dim**2)
+        if "warp" in self._kinds(self.target, self.dial):
+            self.tile_size = min(self.tile_size, warps.MAX_NUMBERS // self.target.dim**2)
         self._check()
 
     def _trace(self, values: dict[str, Any]) -> tuple[Target, Dial, list[str]]:

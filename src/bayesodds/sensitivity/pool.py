@@ -2,7 +2,8 @@
 
 Let f be likelihood x prior. Anchor k answers for the share (f_k / Z_k) / sum_j (f_j / Z_j) of the
 integrand at each point, as in MBAR. The shares sum to 1, so the estimate is unbiased whatever the
-Z_j. Every term of f that no axis changes cancels, and is never evaluated here.
+Z_j. Grids share by the density of their nodes instead, since nodes do not follow f.
+Every term of f that no axis changes cancels, and is never evaluated here.
 """
 
 import numpy as np
@@ -41,6 +42,9 @@ class Pool:
     def add(self, cell: int, anchor: Anchor) -> bool:
         self.anchors.append(anchor)
         self._cells.append(cell)
+        if self.on_grids:
+            self._mixed = [self._mix_grids(number) for number in range(len(self.anchors))]
+            return True
         self._mixed = [
             np.logaddexp(mixed, self._mix(old.points[:, : mixed.shape[1]], len(self._mixed)))
             for mixed, old in zip(self._mixed, self.anchors, strict=False)
@@ -51,6 +55,13 @@ class Pool:
     @property
     def cost(self) -> float:
         return (self._dial.size.cost + 5) * sum(anchor.log_weights.size for anchor in self.anchors)
+
+    def _mix_grids(self, number: int) -> Floats:
+        """Return f_k / Z_k over the share that anchor k answers for, at its own nodes."""
+        anchor = self.anchors[number]
+        claims = [a.grid.log_claim(anchor.points) for a in self.anchors if a.grid]
+        own = self._dial.moving_at(self._region.at(self._cells[number]), anchor.points)
+        return own - anchor.log_z + logsumexp(claims, axis=0) - claims[number]
 
     @np.errstate(invalid="ignore")
     def _log_weights(self) -> Floats:

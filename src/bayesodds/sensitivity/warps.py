@@ -20,6 +20,7 @@ from bayesodds.sensitivity.frames import Frames
 from bayesodds.sensitivity.weighing import Plan, Verdict, judge_draws, weigh
 
 MAX_DIM = 300
+MAX_NUMBERS = 2**23  # in the frames, which have a matrix for each cell
 
 
 def _log_moved(dial: Dial, cell: tuple[Any, Array, Array], standard: Array) -> Array:
@@ -33,18 +34,20 @@ class Warps:
     on_grids = False
 
     def __init__(self, region: Cells, cells: np.ndarray) -> None:
-        self._region, self._dial, self._wanted = region, region.dial, cells
-        self._frames, self._size = Frames(region), region.dial.terms.program.measure()
+        self._numbers = np.sort(cells)  # from here on, a cell is its position among these
+        self._region, self._dial = region.only(self._numbers), region.dial
+        self._frames, self._size = Frames(self._region), region.dial.terms.program.measure()
         self.anchors: list[Anchor] = []
         self._cells: list[int] = []
 
     def add(self, cell: int, anchor: Anchor) -> bool:
         """One frame cannot follow several modes, a jump to another, or a hard edge."""
+        cell = int(np.searchsorted(self._numbers, cell))
         walled = np.isneginf(anchor.log_weights).mean() > 0.002
         if anchor.modes > 1 or walled or not self._frames.plant(cell, anchor):
             return False
         if not self.anchors:  # so that later anchors can tell if this one's mode leads to theirs
-            self._frames.spread(self._wanted)
+            self._frames.spread(np.arange(len(self._numbers)))
         self.anchors.append(anchor)
         self._cells.append(cell)
         return True
@@ -69,6 +72,7 @@ class Warps:
         return judge_draws(sums, [anchor])
 
     def judge(self, cells: np.ndarray) -> Verdict:
+        cells = np.searchsorted(self._numbers, cells)
         self._frames.spread(cells)
         owners = self._region.nearest(self._cells, cells)
         parts = [self._from_anchor(owner, cells[owners == owner]) for owner in np.unique(owners)]
