@@ -6,9 +6,10 @@ Z_j. Grids share by the density of their nodes instead, since nodes do not follo
 Every term of f that no axis changes cancels, and is never evaluated here.
 """
 
+from functools import reduce
+
 import numpy as np
 from jax.tree_util import Partial
-from scipy.special import logsumexp
 
 from bayesodds.model.dial import Dial
 from bayesodds.numerics.weights import Floats
@@ -32,36 +33,40 @@ class Pool:
         self._region, self._dial, self.on_grids = cells, cells.dial, on_grids
         self.anchors: list[Anchor] = []
         self._cells: list[int] = []
-        self._mixed: list[Floats] = []  # log sum_j (f_j / Z_j) at each anchor's points
+        self._mixed: list[Floats] = []  # all the claims to each anchor's points
+        self._uncancelled: list[Floats | float] = []
 
     def _mix(self, points: Floats, first: int = 0) -> Floats:
         pairs = zip(self._cells[first:], self.anchors[first:], strict=True)
         terms = [self._dial.moving_at(self._region.at(c), points) - a.log_z for c, a in pairs]
-        return logsumexp(terms, axis=0)
+        return reduce(np.logaddexp, terms)
+
+    def _claims(self, points: Floats, first: int = 0) -> Floats:
+        """Return the log of the anchors' summed claims to these points, from the `first` on."""
+        grids = [anchor.grid for anchor in self.anchors[first:] if anchor.grid]
+        if not grids:
+            return self._mix(points, first)
+        return reduce(np.logaddexp, (grid.log_claim(points) for grid in grids))
 
     def add(self, cell: int, anchor: Anchor) -> bool:
+        newest = len(self.anchors)
         self.anchors.append(anchor)
         self._cells.append(cell)
-        if self.on_grids:
-            self._mixed = [self._mix_grids(number) for number in range(len(self.anchors))]
-            return True
         self._mixed = [
-            np.logaddexp(mixed, self._mix(old.points[:, : mixed.shape[1]], len(self._mixed)))
+            np.logaddexp(mixed, self._claims(old.points[:, : mixed.shape[1]], newest))
             for mixed, old in zip(self._mixed, self.anchors, strict=False)
         ]
-        self._mixed.append(self._mix(anchor.points))
+        self._mixed.append(self._claims(anchor.points))
+        # A drawn anchor's claim is its f / Z, which cancels that in its weights. A grid's does not.
+        points = anchor.points
+        self._uncancelled.append(
+            self._mix(points, newest) - self._claims(points, newest) if anchor.grid else 0.0
+        )
         return True
 
     @property
     def cost(self) -> float:
         return (self._dial.size.cost + 5) * sum(anchor.log_weights.size for anchor in self.anchors)
-
-    def _mix_grids(self, number: int) -> Floats:
-        """Return f_k / Z_k over the share that anchor k answers for, at its own nodes."""
-        anchor = self.anchors[number]
-        claims = [a.grid.log_claim(anchor.points) for a in self.anchors if a.grid]
-        own = self._dial.moving_at(self._region.at(self._cells[number]), anchor.points)
-        return own - anchor.log_z + logsumexp(claims, axis=0) - claims[number]
 
     @np.errstate(invalid="ignore")
     def _log_weights(self) -> Floats:
@@ -70,10 +75,11 @@ class Pool:
             known, length = self._mixed[k].shape[1], anchor.points.shape[1]
             if known < length:
                 self._mixed[k] = np.hstack([self._mixed[k], self._mix(anchor.points[:, known:])])
-            parts.append(anchor.log_weights - np.log(length) - anchor.log_z - self._mixed[k])
+            mixed = self._mixed[k] + self._uncancelled[k]
+            parts.append(anchor.log_weights - np.log(length) - anchor.log_z - mixed)
         log_weights = np.hstack(parts)
         # No anchor answers for a point that all rule out, so a cell that allows one must fail.
-        unclaimed = np.hstack(self._mixed) == -np.inf
+        unclaimed = ~(log_weights < np.inf)
         log_weights[unclaimed] = np.median(log_weights[np.isfinite(log_weights)]) + 50
         return log_weights
 
