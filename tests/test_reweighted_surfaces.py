@@ -156,15 +156,18 @@ def test_a_mode_that_matters_only_inside_the_range():
     assert_covers(bo.sweep({"m": model}, {"y": SAMPLE}, {"t": t}), truth)
 
 
-@pytest.mark.parametrize("method", ["grid", "reweight"])
-def test_a_prior_that_conflicts_with_the_data(method):
+@pytest.mark.parametrize(
+    ("method", "ends"),
+    [("grid", (0.1, 100)), ("reweight", (0.1, 100)), ("auto", (0.01, 1)), ("auto", (0.03, 3000))],
+)
+def test_a_prior_that_conflicts_with_the_data(method, ends):
     """As the mean's prior narrows, the posterior jumps to a mean of 0 and a large spread."""
 
     def model(y, scale=1.0):
         mean = numpyro.sample("mean", dist.Normal(0, scale))
         numpyro.sample("y", dist.Normal(mean, numpyro.sample("sd", dist.HalfCauchy(10.0))), obs=y)
 
-    y, scales = stats.norm.ppf(np.linspace(0.01, 0.99, 66), 26, 11), np.geomspace(0.1, 100, 50)
+    y, scales = stats.norm.ppf(np.linspace(0.01, 0.99, 66), 26, 11), np.geomspace(*ends, 50)
     log_sd, width = np.linspace(0, 6, 3001, retstep=True)
     sd = np.exp(log_sd)
     within = (

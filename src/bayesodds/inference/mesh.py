@@ -14,7 +14,6 @@ from bayesodds.numerics.weights import Floats, normalise
 
 MAX_NODES = 8_000_000
 STRETCH = 2.5  # standard deviations at which the spacing starts to grow exponentially
-_FADING = 14.0  # nats at the edge; a smooth handover keeps the trapezoid rule accurate
 _EDGE_MASS = 1e-8
 
 
@@ -41,13 +40,11 @@ class Mesh:
         ).sum(-1)
 
     def log_claim(self, points: Floats) -> Floats:
-        """Return how well the grid serves each point: its nodes' density, fading to its edge."""
+        """Return how well the grid serves each point: the square of its nodes' density."""
         t = STRETCH * np.arcsinh((points - self.centre) @ invert_triangle(self.factor).T / STRETCH)
         indices = (t - self.low) / self.spacing
         inside = ((indices > -0.5) & (indices < self.count - 0.5)).all(axis=-1)
-        indices = np.clip(indices, 0, self.count - 1)
-        fading = _FADING * ((2 * indices / (self.count - 1) - 1) ** 2).sum(axis=-1)
-        return np.where(inside, -self.at(indices)[1] - fading, -np.inf)
+        return np.where(inside, -2 * self.at(np.clip(indices, 0, self.count))[1], -np.inf)
 
     def resolves(self, mode: Mode) -> bool:
         """Whether nodes near the mode lie closer together than its width."""

@@ -88,7 +88,7 @@ class Region:
             return Warps(self.cells, cells)
         return Pool(self.cells, on_grids=kind == "grid")
 
-    def _run(self, estimator: Estimator, cells: np.ndarray) -> float:
+    def _run(self, estimator: Estimator, cells: np.ndarray, may_grow: bool) -> float:
         """Settle what the estimator can. Returns its work in fits, or 0 if it broke down."""
         tried, anchors, spent = list[int](), estimator.anchors, 0.0
         one_fit = 4e7 + 5e4 * self.cells.target.cost  # in nanoseconds
@@ -116,7 +116,13 @@ class Region:
             pays = spent + len(tried) < len(done) + (~poor).sum() + _ADVANCE + len(cells) / 20
             hard.append(int(poor.sum()))
             stalled = len(hard) > _PATIENCE and hard[-1 - _PATIENCE] - hard[-1] < 2 * _PATIENCE
-            room = pays and not stalled and len(tried) < _MOST_ANCHORS and estimator.cost < one_fit
+            room = (
+                may_grow
+                and pays
+                and not stalled
+                and len(tried) < _MOST_ANCHORS
+                and estimator.cost < one_fit
+            )
             wanted = self._next_anchors(waiting[poor], merit[poor], tried) if room else []
             if wanted:
                 continue
@@ -157,9 +163,15 @@ class Region:
         extremes = self._extremes(cells)
         if len(cells) <= len(extremes) + 2:
             return self.fit_each(cells)
-        attempts = (self._run(self._estimator(kind, cells), cells) for kind in kinds)
+        # Unlike grids hand over badly. So where draws may follow, grids get no further anchors.
+        attempts = (
+            self._run(self._estimator(kind, cells), cells, kind != "grid" or "pool" not in kinds)
+            for kind in kinds
+        )
         spent = next(filter(None, attempts), 0.0)
         left = cells[np.isnan(self.results[cells, 0])]
+        if len(left) and "grid" in kinds and "pool" in kinds:
+            return self.settle(left, tuple(kind for kind in kinds if kind != "grid"))
         if not spent:
             self.fit_each(np.array(extremes))
             if self._failed.issuperset(extremes):  # then the rest would take long to fail too

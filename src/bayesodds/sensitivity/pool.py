@@ -103,12 +103,18 @@ class Pool:
         # Many cells at once, as what they share is worked out once for each lot.
         plan = Plan.within(dial.size, 256, dial.terms.batch)
         integrand = Partial(Dial.log_moving, dial)
-        sums = weigh(integrand, plan, self._region.at(cells), points, self._log_weights())
-        found = (
-            judge_nodes(sums, points.shape[-1])
-            if self.on_grids
-            else judge_draws(sums, self.anchors)
-        )
+        judged = np.concatenate([cells, self._cells]) if self.on_grids else cells
+        sums = weigh(integrand, plan, self._region.at(judged), points, self._log_weights())
+        if self.on_grids:
+            found = judge_nodes(sums, points.shape[-1])
+            # What one grid hands to another may be lost. The anchors' own cells show how much.
+            lost = np.abs(found.log_z[len(cells) :] - [anchor.log_z for anchor in self.anchors])
+            unexplained = np.where(lost > found.error[len(cells) :], lost, 0).max()
+            found = Verdict(
+                *(part[: len(cells)] for part in found._replace(error=found.error + unexplained))
+            )
+        else:
+            found = judge_draws(sums, self.anchors)
         hopeful = found.sound & (found.error <= self._region.goal) & ~np.isin(cells, self._cells)
         if hopeful.any() and redrawn(self._region.target, dial):
             unseen = self._unseen(cells[hopeful], found.log_z[hopeful])
