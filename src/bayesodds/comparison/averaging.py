@@ -10,7 +10,7 @@ import numpy as np
 from bayesodds.comparison.by_name import blaming, check_keys
 from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.predictor import Predictor
-from bayesodds.comparison.summary import Averaged, Summary, flat_draws, plain
+from bayesodds.comparison.summary import Averaged, Summary, draw_count, flat_draws, plain
 from bayesodds.errors import BayesOddsError, InputError, NotApplicableError, suggest
 from bayesodds.estimators.problem import DRAWS
 from bayesodds.estimators.result import Evidence
@@ -61,7 +61,7 @@ class _Draws(dict[str, np.ndarray]):
 
     def __init__(self, evidence: Evidence, predictor: Predictor | None) -> None:
         super().__init__(flat_draws(evidence))
-        self._predictor, self.count = predictor, len(next(iter(self.values()), range(DRAWS)))
+        self._predictor, self.count = predictor, draw_count(self)
         for site, value in predictor.fitted.edits.pinned.items() if predictor else ():
             self[site] = np.full(self.count, value)
 

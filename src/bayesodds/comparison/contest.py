@@ -59,7 +59,7 @@ class Contest:
         """Leave the data out: every Z is 1, and all draws are independent."""
 
         def draw(_: Hashable, problem: Problem) -> Evidence:
-            assert problem.target is not None  # building it refuses a faulty model
+            problem.check()
             draws = prior_draws(problem.model, DRAWS, problem.rng)
             return Evidence(0.0, 0.0, PRIOR_ONLY, draws={k: v[None] for k, v in draws.items()})
 

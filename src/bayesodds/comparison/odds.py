@@ -88,6 +88,11 @@ class Odds:
         return max(self.evidence, key=self.log_probability.__getitem__)
 
     @property
+    def ranked(self) -> list[Hashable]:
+        """The models' names, the most probable first."""
+        return sorted(self.evidence, key=lambda name: -self.log_probability[name])
+
+    @property
     def possible(self) -> list[Hashable]:
         """The names of the models that neither the prior nor the data rule out."""
         return [name for name, value in self.log_probability.items() if value != -math.inf]

@@ -11,6 +11,7 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from bayesodds.errors import InputError, ModelError, UnreliableError, suggest
+from bayesodds.estimators.problem import MOST_ERROR
 from bayesodds.model.arguments import Call
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.checks import Site, check_site, inspect_site, raise_findings
@@ -119,7 +120,7 @@ def split(bound: BoundModel, name: Any, target_se: float, rng: np.random.Generat
         chances = np.where(chances[0] > 1e-300, chances[0], 0.0)
         prior, errors = chances / chances.sum(), None
     else:
-        prior, errors = _average(routine, min(target_se, 0.05) / 4, rng)
+        prior, errors = _average(routine, min(target_se, MOST_ERROR) / 4, rng)
     names = [int(value) for value in values[0]]
     return Split(
         {value: bound.edited(pinned={name: value}, weighed=not fixed) for value in names},

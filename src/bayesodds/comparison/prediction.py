@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Hashable, Mapping
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.predictor import Predictor, density_of, predictors, value_of
 from bayesodds.comparison.summary import Averaged
 from bayesodds.errors import InputError, suggest
+from bayesodds.estimators.api import check_seed
 from bayesodds.model.binding import BoundModel, check_mapping, unbind
 from bayesodds.model.routine import Routine
 
@@ -49,8 +49,7 @@ def prepare(
     own, sites = new.by_model or {}, new.site if isinstance(new.site, Mapping) else {}
     check_keys("by_model", own, models)
     check_keys("site", sites, models)
-    if not isinstance(new.seed, Integral) or new.seed < 0:
-        raise InputError(f"seed must be a whole number from 0 up, not {new.seed!r}.")
+    check_seed(new.seed)
     shares = share_out({n: unbind(m) for n, m in models.items()}, check_mapping(new.data))
     fresh = [new.fresh] if isinstance(new.fresh, str) else list(new.fresh)
     chosen = predictors({n: models[n] for n in odds.possible}, odds.evidence, new.seed, fresh)

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesodds.comparison.summary import flat_draws
+from bayesodds.comparison.summary import draw_count, flat_draws
 from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicableError, suggest
-from bayesodds.estimators.problem import DRAWS
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, bind, unbind
 from bayesodds.model.build import build_target
@@ -92,7 +91,7 @@ class Predictor:
     def rows(self) -> Row:
         draws, rng = flat_draws(self.evidence), np.random.default_rng(self.stream)
         given = {site: draws[site] for site in self.latents if site in draws}
-        count = len(next(iter(draws.values()), range(DRAWS)))
+        count = draw_count(draws)
         known = [*self.fresh, *given]
         given |= discrete_draws(self.fitted, self.layout, Row.many(count, given, rng), known)
         return Row.many(count, {s: v for s, v in given.items() if s not in self.fresh}, rng)

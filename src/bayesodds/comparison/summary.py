@@ -1,6 +1,6 @@
 """Summaries of a quantity from draws: of one model, or of several mixed by their probabilities."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.table import Table, Tabulated
+from bayesodds.estimators.problem import DRAWS
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import array_statistics
 from bayesodds.numerics.printing import with_error
@@ -28,6 +29,11 @@ def flat_draws(evidence: Evidence) -> dict[str, np.ndarray]:
         name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
         for name, values in evidence.draws.items()
     }
+
+
+def draw_count(draws: Mapping[str, np.ndarray]) -> int:
+    """Return the number of flat draws. A model that has none is run the usual number of times."""
+    return next(map(len, draws.values()), DRAWS)
 
 
 def mix(weights: Sequence[float], sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,7 @@ import numpy as np
 
 from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.product_space.index_chain import IndexChain
-from bayesodds.comparison.summary import flat_draws, mix, pool
-from bayesodds.estimators.problem import DRAWS
+from bayesodds.comparison.summary import draw_count, flat_draws, mix, pool
 from bayesodds.estimators.result import node_names, tree_of
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
     """Return draws of the index and the shared sites together, and the sampler's own index."""
     positions = {name: position for position, name in enumerate(odds.evidence)}
     parts = [flat_draws(odds.evidence[name]) for name in odds.possible]
-    sizes = [len(next(iter(draws.values()), range(DRAWS))) for draws in parts]
+    sizes = [draw_count(draws) for draws in parts]
     owners, rows = mix([odds.probability[name] for name in odds.possible], sizes)
     mixed = {
         site: pool([p[site] for p in parts], owners, rows)[None] for site in shared_sites(odds)

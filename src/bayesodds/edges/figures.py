@@ -22,9 +22,7 @@ _MOST_MODELS = 40
 
 def draw_comparison(comparison: Comparison) -> Figure:
     """Draw model probabilities beside log Bayes factors, with 95% error bars."""
-    names = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])[
-        :_MOST_MODELS
-    ]
+    names = comparison.ranked[:_MOST_MODELS]
     rows = np.arange(len(names))
     figure = Figure(figsize=(9, 1.9 + 0.5 * len(names)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
@@ -99,8 +97,7 @@ def _entries(draws: dict[str, np.ndarray]) -> Iterator[tuple[str, tuple[int, ...
 
 def draw_samples(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     """Yield the figures of the index, the parameters and their pseudo-priors, with file stems."""
-    ranked = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])
-    results = {name: comparison.evidence[name] for name in ranked}
+    results = {name: comparison.evidence[name] for name in comparison.ranked}
     sizes = {site: v[0, 0].size for result in results.values() for site, v in result.draws.items()}
     every = dict.fromkeys(pair for result in results.values() for pair in _entries(result.draws))
     sites = sorted(every, key=lambda pair: sizes[pair[0]])

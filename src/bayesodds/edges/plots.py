@@ -111,9 +111,8 @@ def index_autocorrelation(comparison: Comparison, ax: Axes | None = None) -> Axe
 def by_model(comparison: Comparison, site: str, ax: Axes | None = None, entry: Entry = ()) -> Axes:
     """Plot a site under each of the most probable models that have it. `entry` indexes arrays."""
     entry = _place(entry)
-    ranked = sorted(comparison.evidence, key=lambda name: -comparison.log_probability[name])
-    draws = {name: flat_draws(comparison.evidence[name]) for name in ranked}
-    having = [name for name in ranked if site in draws[name]]
+    draws = {name: flat_draws(comparison.evidence[name]) for name in comparison.ranked}
+    having = [name for name in draws if site in draws[name]]
     if not having:
         sites = dict.fromkeys(site for found in draws.values() for site in found)
         raise InputError(f"No model has draws of {site!r}. {suggest(site, sites)}")

@@ -146,6 +146,8 @@ def run_sensitivity(
     asked = {
         name: _arguments(config, name, models, data) for name in _CALLS if getattr(config, name)
     }
+    if not asked:
+        return found
     with computing(config.device):
         for name, given in asked.items():
             training = Splits(given["size"], 2, 0) if "size" in given else given.get("training")
@@ -154,7 +156,7 @@ def run_sensitivity(
                     given.get("over", given.get("within")), training, name == "sequential"
                 )
         with prefixed("The main comparison needs a value even for what an axis varies. "):
-            bind_all(models if asked else {}, data if asked else {})
+            bind_all(models, data)
     for name, given in asked.items():
         try:
             with prefixed(f"{name}: "):

@@ -27,6 +27,11 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
 }
 
 
+def check_seed(seed: Any) -> None:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
+
+
 @dataclass(frozen=True)
 class Request:
     """The validated options of `evidence`."""
@@ -43,8 +48,7 @@ class Request:
         for name, choices in (("method", self.methods), ("on_failure", FAILURE_POLICIES)):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"Unknown {name} {value!r}. {suggest(value, choices)}")
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"seed must be a whole number from 0 up, not {self.seed!r}.")
+        check_seed(self.seed)
         if not isinstance(self.target_se, Real) or not self.target_se >= LEAST_TARGET_SE:
             raise InputError(
                 f"target_se must be a number from {LEAST_TARGET_SE:g} up, not {self.target_se!r}."

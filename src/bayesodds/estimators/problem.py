@@ -26,6 +26,7 @@ BUDGET_NANOSECONDS = 6e11
 _MOST_EVALUATIONS = 2**26
 # An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
+MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
 
 
 class Fit(NamedTuple):
@@ -57,6 +58,10 @@ class Problem:
         self.report("compiling the model")
         target = self.traced or build_target(self.model)
         return target, find_starts(target, self.rng)
+
+    def check(self) -> None:
+        """Refuse a faulty model now, and not when the target is first needed."""
+        _ = self._checked
 
     @property
     def target(self) -> Target:
@@ -94,8 +99,8 @@ class Problem:
 
     @property
     def goal(self) -> float:
-        """The sampling error to reach. Above 0.05 the error estimate itself cannot be trusted."""
-        return float(np.sqrt(min(self.target_se, 0.05) ** 2 - DENSITY_ERROR**2))
+        """The sampling error to reach."""
+        return float(np.sqrt(min(self.target_se, MOST_ERROR) ** 2 - DENSITY_ERROR**2))
 
     def beyond_reach(self, points: Floats) -> list[str]:
         """Return a failure for each site that has a posterior draw where its density is inexact."""

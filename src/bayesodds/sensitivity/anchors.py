@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesodds.estimators import bridge, importance
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.problem import MOST_ERROR, Problem
 from bayesodds.inference import mesh
 from bayesodds.inference.diagnostics import replicate_error
 from bayesodds.inference.mixture import adapt
@@ -54,7 +54,7 @@ def _written(problem: Problem, points: Floats) -> Floats:
 
 
 def _from_chains(problem: Problem) -> Anchor | None:
-    problem.target_se = min(problem.target_se, 0.05) / 2
+    problem.target_se = min(problem.target_se, MOST_ERROR) / 2
     result = bridge.estimate(problem)
     chains = problem.fit and problem.fit.chains
     if not result.reliable or not chains:

@@ -21,10 +21,9 @@ _MOST_LOADED = 2**18  # cells x models
 
 @dataclass(frozen=True)
 class Part:
-    """A filled sheet, over the axes it names."""
+    """A filled sheet, over the axes it names. A model's second is that of its training data."""
 
     axes: tuple[str, ...]
-    sign: int
     store: Store
 
 

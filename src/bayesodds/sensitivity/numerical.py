@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.estimators.api import Request, estimate
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.problem import MOST_ERROR, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.starts import find_starts
 from bayesodds.model.dial import Dial, trace_dial, turned
@@ -98,7 +98,7 @@ class ModelSolver:
             problem = Problem(
                 self.sheet.bound, rng, self._request.target_se, None, lambda _: None, target
             )
-            assert problem.target is target  # looking at it runs the checks
+            problem.check()
         return problem
 
     def alone(self, values: dict[str, Any], rng: np.random.Generator) -> Evidence:
@@ -126,7 +126,7 @@ class ModelSolver:
             for knob in self.sheet.knobs.values()
         ]
         places = [rank[indices] / len(rank) for rank, indices in zip(ranks, cells, strict=True)]
-        goal = min(self._request.target_se, 0.05)
+        goal = min(self._request.target_se, MOST_ERROR)
         region = Region(
             Cells(target, dial, values, np.reshape(places, cells.shape).T, goal, rng),
             lambda cell: self.problem(self.sheet.at(cells[:, cell]), rng),

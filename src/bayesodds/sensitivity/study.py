@@ -127,7 +127,7 @@ class Study:
                 store = fill(sheet.shape, solver, folder, partial(self._report, sheet.model))
                 if self.on_failure == "raise":
                     _insist(sheet, store)
-            parts[sheet.model].append(Part(tuple(sheet.knobs), sheet.sign, store))
+            parts[sheet.model].append(Part(tuple(sheet.knobs), store))
         surface = to_dataset(Surface(axes, parts, self.prior))
         if isinstance(training, Splits):
             surface.attrs["training"] = f"trained on {training.size:,} random rows"
