@@ -70,6 +70,7 @@ def test_too_few_draws_are_extended():
     [
         ({"theta": stats.beta(20, 8).rvs((4, 1000), random_state=0)}, "do not follow"),
         ({"theta": stats.beta(40, 48).rvs((4, 1000), random_state=0)}, "do not follow"),
+        ({"theta": stats.beta(10.5, 10.5).rvs((4, 1000), random_state=0)}, "do not follow"),
         ({"theta": EXACT.rvs((2, 1000), random_state=0) * [[1], [0.5]]}, "R-hat"),
         ({"theta": np.full((2, 500), 0.4)}, "stuck"),
         ({"theta": np.full((2, 500), 1.4)}, "impossible"),

@@ -2,7 +2,7 @@
 
 DEVICES = ("auto", "cpu", "gpu")
 FAILURE_POLICIES = ("raise", "flag")
-METHOD_NAMES = ("auto", "exact", "grid", "prior", "gelfand-dey", "importance", "bridge")
+METHOD_NAMES = ("auto", "exact", "grid", "prior", "gelfand-dey", "importance", "bridge", "smc")
 INDEX_METHOD_NAMES = ("enumerate", "gibbs")
 SURFACE_METHOD_NAMES = (*METHOD_NAMES, "reweight")
 PSEUDO_PRIOR_NAMES = ("auto", "prior")

@@ -143,6 +143,8 @@ def compare(
         fits = {} if posterior is None else posterior
         check_keys("posterior", fits, bound)
         contest = Contest(bound, chances, fits, request, progress or (lambda _: None))
+        if training is None:  # with it, each model's own arbitrary constant cancels
+            contest.check_shared_improper()
         run = (
             partial(Contest.in_product_space, pseudo_prior=pseudo_prior)
             if joint

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +15,7 @@ from bayesodds.comparison.product_space import estimate as product_space
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.product_space.pseudo_priors import pseudo_prior_for
 from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request, estimate, insist
 from bayesodds.estimators.problem import DRAWS, Problem
@@ -38,10 +40,15 @@ class Contest:
         def report(name: Hashable, text: str) -> None:
             self.report(f"{name}: {text}")
 
-        return {
-            name: self.request.problem(model, self.fits.get(name), partial(report, name), stream)
-            for stream, (name, model) in enumerate(self.models.items())
-        }
+        problems = {}
+        for stream, (name, model) in enumerate(self.models.items()):
+            with blaming(name):
+                fit = self.fits.get(name)
+                problems[name] = self.request.problem(model, fit, partial(report, name), stream)
+        return problems
+
+    def check_shared_improper(self) -> None:
+        check_shared_improper({name: (p.model, p.traced) for name, p in self._problems.items()})
 
     def _each(self, function: Callable[[Hashable, Problem], Any]) -> dict[Hashable, Any]:
         results = {}
@@ -52,14 +59,13 @@ class Contest:
 
     def one_by_one(self) -> Comparison:
         # A copy of each problem, so that its working memory goes when its estimate is done.
-        evidence = self._each(lambda _, problem: estimate(replace(problem), self.request))
+        evidence = self._each(lambda _, problem: estimate(copy(problem), self.request))
         return Comparison(evidence, self.prior)
 
     def on_the_prior(self) -> Comparison:
         """Leave the data out: every Z is 1, and all draws are independent."""
 
         def draw(_: Hashable, problem: Problem) -> Evidence:
-            problem.check()
             draws = prior_draws(problem.model, DRAWS, problem.rng)
             return Evidence(0.0, 0.0, PRIOR_ONLY, draws={k: v[None] for k, v in draws.items()})
 

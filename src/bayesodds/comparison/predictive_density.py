@@ -17,7 +17,7 @@ from bayesodds.comparison.summary import MOST_PRINTED, plain
 from bayesodds.comparison.table import Table, Tabulated
 from bayesodds.errors import BayesOddsError
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.simulation import is_factor
+from bayesodds.model.checks import is_factor
 from bayesodds.numerics.printing import with_error
 from bayesodds.numerics.weights import Floats
 

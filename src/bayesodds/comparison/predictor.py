@@ -15,11 +15,18 @@ from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicab
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, bind, unbind
 from bayesodds.model.build import build_target
-from bayesodds.model.checks import Findings, Site, check_site, inspect_site, raise_findings
+from bayesodds.model.checks import (
+    Findings,
+    Site,
+    check_site,
+    inspect_site,
+    is_factor,
+    raise_findings,
+)
 from bayesodds.model.distributions import unwrap
 from bayesodds.model.layout import Layout
 from bayesodds.model.routine import Routine
-from bayesodds.model.simulation import Row, Trace, discrete_draws, is_factor, simulator
+from bayesodds.model.simulation import Row, Trace, discrete_draws, simulator
 
 _PROBES = 64
 
@@ -106,7 +113,7 @@ class Predictor:
 
     def routine(self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool) -> Routine:
         try:
-            return simulator(bound, read, self.rows, redraw)
+            return simulator(bound, read, self.rows, redraw_data=redraw)
         except ModelError as error:
             if blanks := [name for name, value in bound.data.items() if value is None]:
                 error.args = (

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from bayesodds.errors import InputError, UnreliableError, suggest
-from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, importance, prior
+from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, importance, prior, smc
+from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, Model, bind
+from bayesodds.model.build import build_target
 from bayesodds.numerics.scope import computing
 from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
 
@@ -24,6 +27,7 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "gelfand-dey": gelfand_dey.estimate,
     "importance": importance.estimate,
     "bridge": bridge.estimate,
+    "smc": smc.estimate,
 }
 
 
@@ -61,7 +65,17 @@ class Request:
     def problem(
         self, model: BoundModel, posterior: Any, report: Callable[[str], None], stream: int = 0
     ) -> Problem:
-        return Problem(model, self.rng(stream), float(self.target_se), posterior, report)
+        """Pose the problem, unless the model has no marginal likelihood."""
+        target = None
+        if model.family is None:
+            report("compiling the model")
+            target = build_target(model)
+        problem = Problem(model, self.rng(stream), float(self.target_se), posterior, report, target)
+        if target is not None:
+            problem.check()
+            check_prior_mass(model, target)
+            check_propriety(problem)
+        return problem
 
 
 def insist(result: Evidence, problem: Problem, request: Request) -> Evidence:
@@ -73,16 +87,15 @@ def insist(result: Evidence, problem: Problem, request: Request) -> Evidence:
     elif request.method != "auto":
         advice = "Try method 'auto'"
     else:
-        advice = (
-            "Try a non-centred form for weakly informed groups, an ordered transform for "
-            "exchangeable components, or a larger target_se"
-        )
+        advice = "Try a larger target_se, less vague priors, or parameters that the data identify"
     reasons = "".join(
         f"\n  {line}"
         for line in (*result.attempts, f"{result.method}: {'; '.join(result.failures)}")
     )
+    work = max(problem.spent, result.diagnostics.get("evaluations", 0.0))
     raise UnreliableError(
-        f"The marginal likelihood could not be estimated reliably.{reasons}\n"
+        f"The marginal likelihood could not be estimated reliably in {work:,.0f} evaluations."
+        f"{reasons}\n"
         f"{advice}. To see the attempt anyway, set on_failure to 'flag'."
     )
 
@@ -117,7 +130,7 @@ def evidence(
     Args:
         model: A NumPyro function or a family. `functools.partial` sets its hyperparameters.
         data: The model's keyword arguments.
-        method: One of auto, exact, grid, prior, gelfand-dey, importance and bridge.
+        method: One of auto, exact, grid, prior, gelfand-dey, importance, bridge and smc.
         seed: The same seed gives the same result.
         target_se: The standard error of log Z to reach.
         posterior: A fit of this model to these data: a NumPyro MCMC or an ArviZ DataTree.

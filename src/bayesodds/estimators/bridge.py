@@ -5,10 +5,11 @@ import numpy as np
 from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
+from bayesodds.inference.diagnostics import TAME_WEIGHT
 from bayesodds.inference.draws import Draws
 from bayesodds.inference.overlap import measure_posterior, measure_proposal, solve_bridge
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
-from bayesodds.numerics.weights import Floats
+from bayesodds.numerics.weights import Floats, log_mean_exp
 
 # Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
 _MOST_IMBALANCE = 64
@@ -64,13 +65,19 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     failures += problem.landscape.modes.failures
     sound = not failures and not bridge.foreign
     failures += bridge.failures
+    largest = float(np.exp(min(max(side[..., 0].max() for side in sides) - bridge.log_z, 700)))
+    error = bridge.error
+    if not can_sample and largest < TAME_WEIGHT:
+        # The user's draws may be off by less than a test can tell. The proposal's side is not.
+        error = float(np.hypot(error, log_mean_exp(sides[1][..., 0]) - bridge.log_z))
     diagnostics |= {
         "proposal_draws": sizes[1],
         "mismatch": bridge.mismatch,
+        "largest_weight": largest,
         "evaluations": warm_up + sum(costs),
     }
     result = problem.conclude(
-        "bridge", target, bridge.log_z, bridge.error, draws.kept(), diagnostics, failures
+        "bridge", target, bridge.log_z, error, draws.kept(), diagnostics, failures
     )
     return result, sound
 

@@ -3,14 +3,34 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from bayesodds.estimators.problem import Fit, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.chains import CHAINS, Chains, scatter
 from bayesodds.inference.draws import Draws
 from bayesodds.inference.mixture import Mixture
+from bayesodds.inference.modes import unreached_mode
+from bayesodds.inference.overlap import check_draws
 
 # Returns the result, and whether the draws were at least close to this posterior.
 Method = Callable[[Problem, Draws], tuple[Evidence, bool]]
+
+
+def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, bool]:
+    """Run the method, and check that its draws follow this posterior in all its modes."""
+    result, sound = method(problem, draws)
+    if not sound:
+        return result, False
+    check = check_draws(problem.landscape.target, draws.transport, draws.kept(), problem.rng)
+    failures = result.failures or tuple(check.failures)
+    # Even a light mode matters, if the error is smaller still.
+    least = np.clip(result.se / 2, 1e-6, 1.0)
+    if not failures and unreached_mode(problem.landscape.modes.found, draws.kept(), least):
+        return replace(result, failures=("no draw reached one of the posterior's modes",)), False
+    if check.foreign:
+        return replace(result, failures=tuple(check.failures)), False
+    return replace(result, failures=failures), True
 
 
 def run_on_draws(problem: Problem, method: Method) -> Evidence:
@@ -20,7 +40,7 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
     if problem.posterior is None:
         transport, points = scatter(target, problem.landscape.modes.found, problem.rng)
     else:
-        result, sound = method(problem, problem.given)
+        result, sound = _vetted(problem, method, problem.given)
         every = problem.given.kept().reshape(-1, target.dim)
         problem.fit = Fit(Mixture((problem.given.transport,)), every)
         if result.reliable or not sound:
@@ -31,10 +51,10 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
             problem.rng.choice(every, CHAINS, replace=False),
         )
     chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget)
-    result, _ = method(problem, chains)
+    result, _ = _vetted(problem, method, chains)
     if chains.diverging and chains.evaluations < problem.budget / 4:
         chains.shorten_steps()
-        result, _ = method(problem, chains)
+        result, _ = _vetted(problem, method, chains)
     every = chains.kept().reshape(-1, target.dim)
     problem.fit = Fit(Mixture((chains.transport,)), every, chains)
     return replace(result, attempts=attempts)

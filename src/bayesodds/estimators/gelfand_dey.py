@@ -11,7 +11,6 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import chain_error, check_weights
 from bayesodds.inference.draws import Draws
-from bayesodds.inference.overlap import check_draws
 from bayesodds.numerics.weights import log_mean_exp
 
 _KEPT_MASS = 0.95
@@ -45,11 +44,10 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
 
     diagnostics, failures = draws.health()
     failures += problem.landscape.modes.failures
-    check = check_draws(target, transport, draws.kept(), problem.rng)
     if spilled:
         failures.append("the posterior ends at a hard edge, which h crosses")
     tail, doubts = check_weights(log_terms)
-    sound = not failures and not check.foreign
+    sound = not failures
     diagnostics |= tail | {"evaluations": draws.evaluations + log_terms.size}
     log_z = -float(log_mean_exp(log_terms))
     return problem.conclude(
@@ -59,7 +57,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         error,
         draws.kept(),
         diagnostics,
-        [*failures, *check.failures, *doubts],
+        [*failures, *doubts],
     ), sound
 
 

@@ -6,11 +6,14 @@ from scipy.special import logsumexp
 from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import DRAWS, Problem
 from bayesodds.estimators.result import Evidence, Grid
-from bayesodds.inference.mesh import Mesh, integrate
-from bayesodds.numerics.weights import Floats, normalise, resample
+from bayesodds.inference.diagnostics import run_error
+from bayesodds.inference.mesh import NEGLIGIBLE, Mesh, integrate
+from bayesodds.numerics.weights import Floats, log_mean_exp, normalise, resample
 
 MAX_DIM = 4
 _FIRST_NODES = {1: 513, 2: 81, 3: 41, 4: 29}  # an axis
+_CHEAP_NANOSECONDS = 1e8
+_SHIFTS = 12
 
 
 def _draw(problem: Problem, mesh: Mesh, log_mass: Floats) -> Floats:
@@ -22,6 +25,16 @@ def _draw(problem: Problem, mesh: Mesh, log_mass: Floats) -> Floats:
     return points[resample(log_weights, DRAWS, problem.rng)]
 
 
+def _shifted(problem: Problem, mesh: Mesh) -> Floats:
+    """Return log Z from copies of the grid at random offsets, each of which is unbiased."""
+    dim, estimates = problem.target.dim, []
+    indices = np.indices((mesh.count,) * dim, np.int32).reshape(dim, -1).T
+    for offset in problem.rng.uniform(-0.5, 0.5, (_SHIFTS, dim)):
+        points, log_volume = mesh.at(indices + offset)
+        estimates.append(logsumexp(problem.target.log_joints(points) + log_volume))
+    return np.array(estimates)
+
+
 def estimate(problem: Problem) -> Evidence:
     target, dim = problem.target, problem.target.dim
     if dim > MAX_DIM:
@@ -31,10 +44,22 @@ def estimate(problem: Problem) -> Evidence:
         )
     modes = problem.modes.found
     mesh, points, parts, log_mass, error, evaluations, failures = integrate(
-        target, modes, _FIRST_NODES[dim], problem.goal, problem.budget, problem.report
+        target,
+        modes,
+        _FIRST_NODES[dim],
+        problem.goal,
+        problem.budget,
+        problem.report,
+        cheap_nodes=_CHEAP_NANOSECONDS / problem.pace,
     )
     (log_prior, log_likelihood, log_jacobian), shape = parts, log_mass.shape
     log_z = float(logsumexp(log_mass))
+    # Refinement only bounds the error. Where that bound is not negligible, measure it.
+    affordable = _SHIFTS * len(points) <= problem.budget - evaluations
+    if NEGLIGIBLE < error < 1 and affordable and not failures:
+        estimates = _shifted(problem, mesh)
+        log_z, error = float(log_mean_exp(estimates)), run_error(estimates)
+        evaluations += _SHIFTS * len(points)
     values = {
         name: value.reshape(shape + value.shape[1:])
         for name, value in target.constrain(points, latents_only=True).items()

@@ -6,7 +6,7 @@ from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import DRAWS, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import check_weights, independent_error
-from bayesodds.inference.modes import nearest_modes
+from bayesodds.inference.modes import unreached_mode
 from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 _BLOCK = 2**13
@@ -35,13 +35,8 @@ def estimate(problem: Problem) -> Evidence:
 
     diagnostics, failures = check_weights(log_weights)
     # With few effective draws, a mode that is narrow but heavy may never have been drawn.
-    found = problem.modes.found
-    if len(found) > 1:
-        nearest = nearest_modes(found, reservoir.points)
-        if any(
-            k not in nearest and m.log_mass > found[0].log_mass - 4 for k, m in enumerate(found)
-        ):
-            failures.append("no prior draw reached one of the posterior's modes")
+    if unreached_mode(problem.modes.found, reservoir.points):
+        failures.append("no prior draw reached one of the posterior's modes")
     log_z = float(log_mean_exp(log_weights))
     return problem.conclude(
         "prior",

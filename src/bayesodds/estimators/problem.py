@@ -14,6 +14,7 @@ from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
 from bayesodds.inference.modes import Modes, find_modes
 from bayesodds.inference.recentre import Landscape, recentre
+from bayesodds.inference.scouting import draw_pool
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.build import build_target, flattener
@@ -23,7 +24,7 @@ from bayesodds.numerics.weights import Floats
 DRAWS = 4000  # returned by the methods that run no chains
 # Work is counted, not timed, so that a seed gives one result on any machine.
 BUDGET_NANOSECONDS = 6e11
-_MOST_EVALUATIONS = 2**26
+_LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26
 # An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
 MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
@@ -52,10 +53,10 @@ class Problem:
     report: Callable[[str], None]
     traced: Target | None = None  # the model, if it has been traced already
     fit: Fit | None = None  # left by the last method that fitted a proposal
+    spent: float = 0.0
 
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
-        self.report("compiling the model")
         target = self.traced or build_target(self.model)
         return target, find_starts(target, self.rng)
 
@@ -71,7 +72,7 @@ class Problem:
     def modes(self) -> Modes:
         target, starts = self._checked
         self.report("searching for modes")
-        return find_modes(target, starts)
+        return find_modes(target, starts, draw_pool(target, self.rng))
 
     @cached_property
     def landscape(self) -> Landscape:
@@ -93,9 +94,25 @@ class Problem:
         )
 
     @property
+    def pace(self) -> float:
+        """Rough nanoseconds an evaluation, with the sampler's own part."""
+        return self.target.cost + 1000.0
+
+    @property
+    def long_budget(self) -> float:
+        """The most evaluations of the density that the next method may spend."""
+        whole = max(BUDGET_NANOSECONDS / self.pace, _LEAST_EVALUATIONS)
+        return max(whole - self.spent, whole / 4)
+
+    @property
     def budget(self) -> float:
-        """The most evaluations of the density that one method may spend."""
-        return float(np.clip(BUDGET_NANOSECONDS / self.target.cost, 2**17, _MOST_EVALUATIONS))
+        """The same for a method that keeps a number for each evaluation."""
+        return min(self.long_budget, _MOST_EVALUATIONS)
+
+    def charge(self, result: Evidence) -> Evidence:
+        """Take an attempt's work off the budget of those to come."""
+        self.spent += result.diagnostics.get("evaluations", 0.0)
+        return result
 
     @property
     def goal(self) -> float:
@@ -137,6 +154,10 @@ class Problem:
                 f"within the work budget (it reached {se:.2g})"
             )
         failures += self.beyond_reach(points)
+        if self._checked[1].log_lost > log_z + np.log(se):
+            failures.append(
+                "part of the posterior lies where float64 cannot give the prior density"
+            )
         draws = target.constrain_chains(points)
         diagnostics = {"dim": layout.dim} | diagnostics
         return Evidence(

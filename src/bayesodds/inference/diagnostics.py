@@ -9,6 +9,8 @@ from scipy.stats import t as student
 from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
 
 MOST_PARETO_K = 0.7
+# A proposal whose weights stay below this, in units of their mean, is trusted on its own.
+TAME_WEIGHT = 30.0
 # With no weight above this share of the total, k describes a few strays and not a tail.
 _HARMLESS_SHARE = 0.0015
 # Sobol points even out terms up to about the 1024th largest, but not the excess of the top 32.
@@ -75,6 +77,12 @@ def replicate_error(log_terms: Floats) -> float:
     largest = top[-_RARE:] - top[0]
     # The second part stands for terms so rare that none was drawn.
     return float(np.hypot(max(spread, np.linalg.norm(largest)), 1.5 * largest.max()))
+
+
+def run_error(log_estimates: Floats) -> float:
+    """Return the relative error of the mean of a few independent estimates."""
+    count = len(log_estimates)
+    return independent_error(log_estimates) * widening(count) * float(np.sqrt(count / (count - 1)))
 
 
 def chain_size(values: Floats) -> float:

@@ -48,7 +48,7 @@ def _balance(moves: Floats, scores: Floats) -> Floats:
     return np.minimum((spread / (force + 1e-300)) ** 0.25, 3 * np.sqrt(spread)) + 1e-150
 
 
-def _whiten(moves: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def whiten(moves: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return a factor of the covariance and its inverse, rotating the axes as little as possible.
 
     Directions come from one part of the draws and their widths from the other, so that
@@ -112,7 +112,7 @@ def fit_rest(
         depth = np.exp(scale_features @ common)
         for_means = _Regression(features, weights / depth[:, 0] ** 2, _MEAN_RIDGE)
         pull = for_means.residuals(scores * depth**2) / depth
-        factor, unfactor = _whiten(for_means.residuals(points) / depth, pull, weights)
+        factor, unfactor = whiten(for_means.residuals(points) / depth, pull, weights)
         white, white_scores = points @ unfactor.T, scores @ factor
         log_scale, scales = np.tile(common, points.shape[1]), depth
         for _ in range(2):

@@ -15,6 +15,7 @@ from bayesodds.numerics.weights import Floats, normalise
 MAX_NODES = 8_000_000
 STRETCH = 2.5  # standard deviations at which the spacing starts to grow exponentially
 _EDGE_MASS = 1e-8
+NEGLIGIBLE = 9e-5
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,12 @@ def integrate(
     goal: float,
     budget: float,
     report: Callable[[str], None],
+    cheap_nodes: float = 0,
 ) -> Quadrature:
-    """Start with `first_nodes` an axis, and go on until the error meets the goal."""
+    """Start with `first_nodes` an axis, and go on until the error meets the goal.
+
+    Grids of up to `cheap_nodes` are refined further, until their error is NEGLIGIBLE.
+    """
     dim, evaluations, mesh = target.dim, 0, _place(modes, first_nodes)
     while True:
         report(f"grid: {mesh.count**dim:,} nodes")
@@ -125,8 +130,9 @@ def integrate(
         else:
             following = replace(mesh, count=2 * int(mesh.count * (1.0 if dim < 3 else 0.7)) - 1)
         affordable = following.count**dim <= min(MAX_NODES, budget - evaluations)
+        enough = goal if following.count**dim > cheap_nodes else min(goal, NEGLIGIBLE)
         if (
-            (error <= goal and not failures)
+            (error <= enough and not failures)
             or not affordable
             or np.abs([mesh.low, mesh.high]).max() > 80
         ):

@@ -19,6 +19,18 @@ class Mixture:
 
     components: tuple[Transport, ...]
 
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds a draw."""
+        dim = len(self.components[0].order)
+        return len(self.components) * (500 + 50 * dim + 0.1 * dim**2)
+
+    def _log_densities(self, points: Floats) -> Floats:
+        return np.stack([part.with_heavy_tails().pull(points)[1] for part in self.components])
+
+    def log_density(self, points: Floats) -> Floats:
+        return log_mean_exp(self._log_densities(points), axis=0)
+
     def draw(self, normals: Floats) -> tuple[Floats, Floats, Floats]:
         """Return points, the mixture's log density, and that of each point's own component.
 
@@ -30,9 +42,7 @@ class Mixture:
         )
         if len(heavy) == 1:
             return points, own, own
-        every = np.stack(
-            [c.pull(points.reshape(-1, points.shape[-1]))[1].reshape(own.shape) for c in heavy]
-        )
+        every = self._log_densities(points.reshape(-1, points.shape[-1])).reshape(-1, *own.shape)
         every[np.arange(len(heavy)), np.arange(len(heavy))] = own
         return points, log_mean_exp(every, axis=0), own
 

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from bayesodds.errors import ModelError
+from bayesodds.inference import scouting
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.starts import Starts, is_cheap_to_search
 from bayesodds.model.target import Target
@@ -33,6 +34,7 @@ class Mode:
     log_mass: float
     peak: float  # the log density at the centre
     hits: int = 1
+    scanned: bool = False
 
     def distance(self, points: Floats) -> Floats:
         """Return Mahalanobis distances from the centre."""
@@ -50,6 +52,12 @@ class Modes:
 def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
     """Return the index of the mode nearest to each point."""
     return np.argmin([mode.distance(points) for mode in modes], axis=0)
+
+
+def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) -> bool:
+    """Whether some mode, of at least this share of the heaviest, is the nearest to no draw."""
+    heavy = [mode for mode in modes if mode.log_mass >= modes[0].log_mass + np.log(least_share)]
+    return len(np.unique(nearest_modes(heavy, draws))) < len(heavy)
 
 
 def _corners(dim: int) -> Floats:
@@ -81,16 +89,18 @@ def _climb(
     return target.map(climb_one, centres, log_widths, scales, evaluations=len(corners))
 
 
-def _probe_width(target: Target, centre: Floats, step: Floats) -> float:
-    """Return the multiple of `step` at which the density has fallen on both sides."""
+def _probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
+    """Return the multiple of each step at which the density has fallen on both sides."""
     multiples = 2.0 ** np.arange(48)
-    moves = np.outer(np.concatenate([[0.0], multiples, -multiples]), step)
-    heights = target.log_joints(centre + moves)
-    return float(multiples[np.argmax((heights[1:] < heights[0] - 1).reshape(2, -1).all(axis=0))])
+    moves = np.concatenate([[0.0], multiples, -multiples])[:, None, None] * steps
+    heights = target.log_joints(centre + moves.reshape(-1, target.dim)).reshape(moves.shape[:2])
+    fallen = (heights[1:] < heights[0] - 1).reshape(2, len(multiples), -1).all(axis=0)
+    return multiples[fallen.argmax(axis=0)]
 
 
 def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) -> Mode:
     """Measure curvature by differences of the gradient, a width apart to step over kinks."""
+    log_width = np.clip(log_width, -300, 300)
     width = np.exp(log_width)
     steps = np.diag(width)
     heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
@@ -100,8 +110,8 @@ def _gaussian(target: Target, centre: Floats, log_width: Floats, height: float) 
     rows = (scores[: target.dim] - scores[target.dim :]) * width / 2
     usable = np.isfinite(heights).reshape(2, -1).all(axis=0) & np.isfinite(rows).all(axis=1)
     usable &= np.diag(rows) > 1e-3
-    for axis in np.flatnonzero(~usable)[:32]:  # flat, or against an edge of the support
-        width[axis] *= _probe_width(target, centre, steps[axis])
+    if len(axes := np.flatnonzero(~usable)[:32]):  # flat, or against an edge of the support
+        width[axes] *= _probe_widths(target, centre, steps[axes])
     precision = np.where(np.outer(usable, usable), (rows + rows.T) / 2, np.eye(target.dim))
     values, vectors = np.linalg.eigh(precision)
     roots = np.sqrt(np.maximum(np.abs(values), 1e-14))
@@ -135,7 +145,7 @@ def _converge(
         climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
         if not climbing.any():
             break
-        scales = np.exp(log_widths)
+        scales = np.exp(np.clip(log_widths, -300, 300))
         if lap >= 3 and lap % 2:  # slow progress means strong correlations
             best = int(heights.argmax())
             gaussian = _gaussian(target, centres[best], log_widths[best], heights[best])
@@ -171,43 +181,80 @@ def _record(
         same = next((m for m in nearest if _same_hill(target, m, centre, log_width, peak)), None)
         if same is None:
             modes.append(_gaussian(target, centre, log_width, height))
-        else:
-            same.hits += 1
+            continue
+        same.hits += 1
+        # Four points that straddle two modes make a false one, which must not hide either.
+        if peak > same.peak + 1 and peak - target.dim / 2 + log_width.sum() > same.log_mass + 1:
+            vars(same).update(vars(_gaussian(target, centre, log_width, height)), hits=same.hits)
     modes.sort(key=lambda mode: -mode.log_mass)
 
 
-def _climb_spikes(target: Target, modes: list[Mode], starts: Starts, together: int) -> None:
-    """Climb gently from starts that lie above every mode: an ordinary climb leaps off a spike."""
-    above = starts.points[target.log_joints(starts.points) > max(mode.peak for mode in modes) + 1]
-    if not len(above):
-        return
-    points, steps = above[:: len(above) // 4 + 1], np.diag(1e-9 * starts.scale)
-    widths = np.diag(steps) * [
-        [_probe_width(target, point, step) for step in steps] for point in points
-    ]
-    points, widths = (np.resize(part, (together, target.dim)) for part in (points, widths / 2))
-    _record(target, modes, *_converge(target, points, widths, widths))
+class _Search:
+    def __init__(self, target: Target, starts: Starts) -> None:
+        self._target, self._starts, self.modes = target, starts, list[Mode]()
+        self.together = 32 if is_cheap_to_search(target) else 8 if target.cost < 1e6 else 4
+
+    @property
+    def found(self) -> list[Mode]:
+        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - _NEGLIGIBLE]
+
+    def _climb(self, points: Floats, scales: Floats, widths: Floats) -> None:
+        shape = self.together, self._target.dim
+        full = (np.resize(part, shape) for part in (points, scales, widths))
+        _record(self._target, self.modes, *_converge(self._target, *full))
+
+    def climb(self, points: Floats) -> None:
+        if len(points):
+            self._climb(points, self._starts.scale, 0.01 * np.minimum(self._starts.scale, 1.0))
+
+    def climb_gently(self, points: Floats) -> None:
+        """An ordinary climb leaps off a spike."""
+        if len(points := points[: self.together]):
+            least = 1e-9 * self._starts.scale
+            widths = least * [_probe_widths(self._target, p, np.diag(least)) for p in points] / 2
+            self._climb(points, widths, widths)
+
+    def scout(self, pool: Floats) -> None:
+        target, peak = self._target, max(mode.peak for mode in self.modes)
+        expected = np.max([m.peak - m.distance(pool) ** 2 / 2 for m in self.found], axis=0)
+        odd = scouting.unexplained(target, pool, expected, peak)
+        if target.cost < 1e6:
+            self.climb(odd)
+        if is_cheap_to_search(target):
+            points = self._starts.points
+            above = points[target.log_joints(points) > peak + 1]
+            self.climb_gently(above[:: len(above) // 4 + 1])
+
+    def scan(self, pool: Floats) -> None:
+        """Look along the axes through each mode, and through those which that turns up."""
+        while len(found := self.found) <= MAX_MODES:
+            if (mode := next((m for m in found if not m.scanned), None)) is None:
+                return
+            mode.scanned = True
+            tops = scouting.humps(self._target, pool, mode.centre, mode.peak)
+            known = np.min([m.distance(tops) for m in self.modes], axis=0) < 3
+            self.climb_gently(tops[~known])
 
 
-def find_modes(target: Target, starts: Starts) -> Modes:
-    """Search until every mode that matters has been reached several times."""
-    cheap = is_cheap_to_search(target)
-    together = 32 if cheap else 8 if target.cost < 1e6 else 4
-    modes: list[Mode] = []
-    scales = np.tile(starts.scale, (together, 1))
+def find_modes(target: Target, starts: Starts, pool: Floats) -> Modes:
+    """Search until every mode that matters has been reached several times.
+
+    `pool` holds prior draws, in which to look for signs of further modes.
+    """
+    search = _Search(target, starts)
+    together, found = search.together, list[Mode]()
     for first in range(0, min(len(starts.points), 16 * together), together):
-        points = starts.points.take(range(first, first + together), axis=0, mode="wrap")
-        _record(target, modes, *_converge(target, points, scales, 0.01 * np.minimum(scales, 1.0)))
-        if cheap and modes and first == 0:
-            _climb_spikes(target, modes, starts, together)
-        found = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
-        if len(found) > MAX_MODES:
+        search.climb(starts.points[first : first + together])
+        if search.modes and not found:
+            search.scout(pool)
+        search.scan(pool)
+        if len(found := search.found) > MAX_MODES:
             return Modes(found[:MAX_MODES], (f"the posterior has more than {MAX_MODES} modes",))
         heavy = [mode for mode in found if mode.log_mass > found[0].log_mass - _NEGLIGIBLE / 2]
         rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
         if len(found) == 1 or (found and not rare and first >= 2 * together):
             return Modes(found, ())
-    if not modes:
+    if not found:
         raise ModelError(
             "The model's gradient is NaN or infinite at every starting point. Look for NaN in "
             "masked predictors, or for a jnp.where whose unused branch is not finite."

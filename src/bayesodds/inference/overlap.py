@@ -23,6 +23,7 @@ from bayesodds.numerics.weights import Floats, log_mean_exp, normalise
 
 # In standard errors. Past the first the draws are not used; past the second they are foreign.
 _DOUBTFUL, _FOREIGN = 4.5, 10.0
+_MOST_CHECKED = 2**23  # numbers
 
 
 def _one_side(target: Target, transport: Transport, normals: Floats) -> Floats:
@@ -69,7 +70,7 @@ class Bridge:
     posterior_error: float
     proposal_error: float
     unstratified_error: float  # what `proposal_error` would be on independent draws
-    mismatch: float
+    mismatch: float  # less what the largest of many statistics gains by chance
 
     @property
     def error(self) -> float:
@@ -130,6 +131,7 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
         (of_posterior[..., k], of_proposal[..., k]) for k in range(1, of_posterior.shape[-1])
     ]
     mismatch = max(_mismatch(*pair, final) for pair in statistics)
+    mismatch = np.sqrt(max(mismatch**2 - 2 * np.log(max(len(statistics) / 8, 1)), 0.0))
     return Bridge(
         origin + log_z,
         chain_error(from_posterior),
@@ -142,10 +144,20 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
 def check_draws(
     target: Target, transport: Transport, points: Floats, rng: np.random.Generator
 ) -> Bridge:
-    """Return a small bridge, to see whether points shaped (chain, draw, dim) follow the target."""
-    transport = transport.with_heavy_tails()
-    normals = rng.normal(size=(REPLICATES, 256, target.dim))
-    later = points[:, points.shape[1] // 2 :]
+    """Return a small bridge, to see whether points shaped (chain, draw, dim) follow the target.
+
+    It tests every coordinate's place and spread, and so does without the mirror image.
+    """
+    transport, later = transport.with_heavy_tails(), points[:, points.shape[1] // 2 :]
+    later = later[:, :: 1 + later.size // _MOST_CHECKED]
+
+    def measures(normals: Floats, shape: tuple[int, ...]) -> Floats:
+        normals = np.nan_to_num(normals)
+        ratios = np.maximum(_one_side(target, transport, normals), -1e100)
+        parts = ratios, np.tanh(normals / 2), np.minimum(normals**2, 6.0)
+        return np.column_stack(parts).reshape(*shape[:2], -1)
+
     return solve_bridge(
-        measure_posterior(target, transport, later), measure_proposal(target, transport, normals)
+        measures(transport.pull(later.reshape(-1, target.dim))[0], later.shape),
+        measures(rng.normal(size=(REPLICATES * 256, target.dim)), (REPLICATES, 256)),
     )

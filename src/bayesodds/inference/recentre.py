@@ -1,6 +1,5 @@
-"""Choose a centring for a hierarchical model, from the curvature at its mode."""
+"""Choose coordinates from the shape of the mode: a centring for a hierarchy, and a stretch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax
@@ -8,6 +7,7 @@ import numpy as np
 
 from bayesodds.inference.modes import Mode, Modes, find_modes
 from bayesodds.inference.starts import Starts
+from bayesodds.inference.stretch import Stretch, find_stretch, stretched
 from bayesodds.model.centring import Centring
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
@@ -15,18 +15,27 @@ from bayesodds.numerics.weights import Floats
 
 @dataclass(frozen=True)
 class Landscape:
-    """A target in the coordinates that suit it, its modes, and the map into those coordinates."""
+    """A target in the coordinates that suit it, its modes, and the target as `written`."""
 
     target: Target
     modes: Modes
-    convert: Callable[[Floats], Floats]
+    written: Target
+    stretch: Stretch | None = None
+
+    def convert(self, points: Floats, centring: Centring | None = None) -> Floats:
+        """Map points as written to these coordinates, or to those with another centring."""
+        centring = jax.device_get(centring or self.target.centring)
+        if centring.active.any():
+            points = centring.convert(points, self.written.prior_shapes(points))
+        return points if self.stretch is None else self.stretch.inverse(points)
 
     def restore(self, points: Floats) -> Floats:
         """Undo `convert`."""
         centring = jax.device_get(self.target.centring)
+        plain = points if self.stretch is None else self.stretch.forward(points)
         if not centring.active.any():
-            return points
-        return centring.restore(points, self.target.prior_shapes(points))
+            return plain
+        return centring.restore(plain, self.target.prior_shapes(points))
 
 
 def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:
@@ -55,7 +64,7 @@ def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Float
     return Centring(active, precision, pull)
 
 
-def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
+def _recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
     """Recentre every coordinate whose prior is heavy-tailed or has a latent scale."""
     best = modes.found[0]
     _, scales, heavy = target.prior_shapes(
@@ -63,17 +72,30 @@ def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Genera
     )
     active = (np.abs(scales[1] - scales[0]) > 1e-12 * scales[0]) | (heavy[0] > 0)
     if not active.any():
-        return Landscape(target, modes, lambda points: points)
+        return Landscape(target, modes, target)
     centring = _summarise_data(target, best, active, scales[0])
-
-    def convert(points: Floats) -> Floats:
-        return centring.convert(points, target.prior_shapes(points))
-
     points = np.stack([mode.centre for mode in modes.found])
     if len(points) > 1:  # some may have been artefacts of a funnel, so search afresh
         points = np.concatenate([points, starts.points])
-    points = convert(points)
+    points = centring.convert(points, target.prior_shapes(points))
     widths = np.where(active, 1.0, np.linalg.norm(best.factor, axis=1))
     recentred = replace(target, centring=jax.device_put(centring))
     starts = Starts(points[np.isfinite(points).all(axis=1)], widths)
-    return Landscape(recentred, find_modes(recentred, starts), convert)
+    pool = starts.points if len(modes.found) > 1 else points[:0]
+    return Landscape(recentred, find_modes(recentred, starts, pool), target)
+
+
+def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
+    landscape = _recentre(target, starts, modes, rng)
+    if len(landscape.modes.found) > 1:
+        return landscape
+    (mode,) = landscape.modes.found
+    stretch = find_stretch(landscape.target, mode)
+    if not stretch.active.any():
+        return landscape
+    drawn_in = stretched(landscape.target, stretch)
+    widths = np.where(stretch.active, 1.0, np.linalg.norm(mode.factor, axis=1))
+    centre = stretch.inverse(mode.centre[None])
+    return Landscape(
+        drawn_in, find_modes(drawn_in, Starts(centre, widths), centre[:0]), target, stretch
+    )

@@ -13,14 +13,27 @@ from bayesodds.numerics.weights import Floats
 
 @dataclass(frozen=True)
 class Starts:
-    """Starting points, the most promising first, and a rough scale for each coordinate."""
+    """Starting points, the most promising first, and a rough scale for each coordinate.
+
+    `log_lost` is the part of Z that prior draws suggest where the prior's density is not finite.
+    """
 
     points: Floats
     scale: Floats
+    log_lost: float = -np.inf
 
 
 def is_cheap_to_search(target: Target) -> bool:
     return target.cost < 1e5 and target.dim <= 30
+
+
+def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
+    doubtful = prior[np.isneginf(heights) & np.isfinite(prior).all(axis=1)]
+    if not len(doubtful) or not target.layout.can_draw_prior:
+        return -np.inf
+    log_prior, log_likelihood, _ = target.log_parts(doubtful)
+    lost = np.where(np.isfinite(log_prior), -np.inf, log_likelihood)
+    return float(np.logaddexp.reduce(lost) - np.log(len(prior)))
 
 
 def find_starts(target: Target, rng: np.random.Generator) -> Starts:
@@ -60,4 +73,6 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     order = np.concatenate(groups)[np.argsort(turns, kind="stable")]
     order = order[np.sort(np.unique(order, return_index=True)[1])]
     most = np.where(target.layout.by_coordinate("constrained"), 1.0, 1e12)
-    return Starts(points[order], np.minimum(spread, most))
+    return Starts(
+        points[order], np.minimum(spread, most), _log_lost(target, prior, heights[:count])
+    )

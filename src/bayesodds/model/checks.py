@@ -14,12 +14,17 @@ from numpyro.distributions.util import is_identically_one
 
 from bayesodds.errors import ModelError
 from bayesodds.model.distributions import unwrap
+from bayesodds.model.improper import DECLARATION, is_declared, is_improper
 
 Site = dict[str, Any]
 # A finding is keyed by (kind, site, detail), and holds one truth value a prior draw.
 Findings = dict[tuple[str, str, str], Any]
 # A prior may give this share of its mass to invalid parameters; there the likelihood is zero.
 _MOST_INVALID_SHARE = 0.02
+
+
+def is_factor(site: Site) -> bool:
+    return isinstance(unwrap(site["fn"])[0], dist.Unit)
 
 
 def _check_shape(site: Site) -> None:
@@ -57,11 +62,12 @@ def check_site(site: Site) -> None:
     if site["is_observed"]:
         _check_shape(site)
         return
-    base, masks = unwrap(site["fn"])
-    if isinstance(base, dist.ImproperUniform) or any(mask is False for mask in masks):
+    base = unwrap(site["fn"])[0]
+    if is_improper(site["fn"]) and (not is_declared(site) or base.support.is_discrete):
         raise ModelError(
             f"Site {name!r} has an improper or masked prior, so the marginal likelihood is "
-            "undefined. Give it a proper prior."
+            "undefined. Give it a proper prior. Or, if it is a continuous nuisance parameter that "
+            f"all compared models share, say so with infer={{{DECLARATION!r}: True}}."
         )
     if isinstance(base, dist.Delta):
         raise ModelError(f"Site {name!r} is a latent Delta. Use numpyro.deterministic.")
@@ -131,14 +137,19 @@ def inspect_site(site: Site) -> Findings:
     if site["is_observed"]:
         findings["nan", name, ""] = any_unmasked(jnp.isnan(value), base.event_dim, masks)
         outside = jnp.logical_not(base.support(value))
-        findings["support", name, type(base).__name__] = any_unmasked(outside, 0, masks)
-    elif masks and not base.support.is_discrete and not name.endswith("_unobserved"):
+        # A user's log_prob may well be finite outside the support that its class declares.
+        kind = "fixed-support" if base.support is type(base).support else "support"
+        findings[kind, name, type(base).__name__] = any_unmasked(outside, 0, masks)
+    elif masks and not (
+        base.support.is_discrete or name.endswith("_unobserved") or is_declared(site)
+    ):
         findings["masked", name, ""] = jnp.logical_not(
             reduce(jnp.logical_and, masks, jnp.asarray(True))
         ).any()
     return findings
 
 
+_OUTSIDE = "The data at site {site!r} lie outside the support of its {detail} distribution."
 _MESSAGES = {
     "nan": "The data at site {site!r} contain NaN. Drop those rows for every model, or mask them.",
     "masked": "The prior of {site!r} is partly masked, which makes it improper. "
@@ -147,7 +158,8 @@ _MESSAGES = {
     "Check the hyperparameters and the data that feed it.",
     "crossed": "The prior often gives site {site!r} an invalid parameter: {detail}. "
     "Constrain the prior, or use a link function.",
-    "support": "The data at site {site!r} lie outside the support of its {detail} distribution.",
+    "fixed-support": _OUTSIDE,
+    "support": _OUTSIDE,
     "nan-factor": "The factor {site!r} is NaN. Check the data that feed it.",
 }
 

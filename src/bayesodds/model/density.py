@@ -14,8 +14,9 @@ from numpyro.infer.util import compute_log_probs
 from bayesodds.model.arguments import Call
 from bayesodds.model.centring import Centring, PriorShape, place_centred
 from bayesodds.model.checks import Site, any_unmasked
-from bayesodds.model.distributions import unmask, unwrap, widen
+from bayesodds.model.distributions import unmask, unwrap, validating, widen
 from bayesodds.model.enumeration import Runnable, both_ways, count_from_zero, sum_in, sum_out
+from bayesodds.model.improper import prior_of
 from bayesodds.model.layout import Layout
 
 # Larger deterministic sites, typically one value a data row, would dwarf the other draws.
@@ -54,7 +55,7 @@ def _placer(parts: dict[str, tuple[Array, Centring | None]]) -> Callable[[Site],
     def place_site(site: Site) -> Any:
         if site["type"] != "sample":
             return None
-        site["fn"] = widen(site["fn"])
+        site["fn"] = validating(widen(prior_of(site)))
         if site["is_observed"]:
             return None
         # Masked latents that get this far are padding, whose prior must still sum to 1.

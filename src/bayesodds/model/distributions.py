@@ -1,21 +1,14 @@
-"""Look inside NumPyro distributions, and place a latent site from unconstrained values."""
+"""Look inside NumPyro distributions."""
 
+from copy import copy
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax import Array
-from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln
-from numpyro.distributions.transforms import biject_to
-from numpyro.distributions.util import sum_rightmost
-
-from bayesodds.model.truncated_beta import TruncatedBeta
-from bayesodds.numerics.beta import BetaKernel
+from numpyro.distributions import transforms
 
 _WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
-_TINY = 1e-300
 
 
 def unwrap(fn: Any) -> tuple[Any, list[Any]]:
@@ -53,59 +46,50 @@ def widen(fn: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, float) if narrow(leaf) else leaf, fn)
 
 
-def _beta(base: Any, free: Array) -> Array:
-    return BetaKernel.of(base.concentration1, base.concentration0).log_density(free)
+def validating(fn: Any) -> Any:
+    """Return the distribution as if `validate_args=False` had been given to no part of it."""
+    changes = {"_validate_args": True} if vars(fn).get("_validate_args") is False else {}
+    if isinstance(inner := vars(fn).get("base_dist"), dist.Distribution):
+        changes |= {} if (checked := validating(inner)) is inner else {"base_dist": checked}
+    if changes:
+        vars(fn := copy(fn)).update(changes)
+    return fn
 
 
-def _truncated_beta(base: Any, free: Array) -> Array:
-    log_span = jnp.log(base.high - base.low)
-    log_theta = jnp.logaddexp(jnp.log(base.low), log_span + log_sigmoid(free))
-    log_rest = jnp.logaddexp(jnp.log1p(-base.high), log_span + log_sigmoid(-free))
-    jacobian = log_span + log_sigmoid(free) + log_sigmoid(-free) - log_theta - log_rest
-    return base.kernel.log_density(log_theta - log_rest) + jacobian
+def is_known_to_be_normalised(part: Any) -> bool:
+    """Whether a distribution is made only of library parts, with their own supports."""
+    if isinstance(part, list | tuple):
+        return all(map(is_known_to_be_normalised, part))
+    if not isinstance(part, dist.Distribution | transforms.Transform):
+        return True
+    altered = any(vars(part).get(name) is not None for name in ("support", "log_prob"))
+    if isinstance(part, dist.MixtureGeneral) and part._support is None:  # takes the first's support
+        altered |= any(one.support is not type(one).support for one in part.component_distributions)
+    return (
+        type(part).__module__.partition(".")[0] in ("numpyro", "bayesodds")
+        and not altered
+        and not isinstance(part, transforms.AbsTransform)
+        and not _folds(part)
+        and all(is_known_to_be_normalised(v) for k, v in vars(part).items() if k != "_inv")
+    )
 
 
-def _gamma(base: Any, free: Array) -> Array:
-    scaled = free + jnp.log(base.rate)
-    return base.concentration * scaled - jnp.exp(scaled) - gammaln(base.concentration * 1.0)
+def _folds(fn: Any) -> bool:
+    """Whether a transform may meet values outside its domain, as a Normal's square root does."""
+    if type(fn) is not dist.TransformedDistribution:
+        return False
+    supports = [fn.base_dist.support, *(step.codomain for step in fn.transforms)]
+    return any(
+        not is_real(step.domain) and type(step.domain) is not type(before)
+        for before, step in zip(supports, fn.transforms, strict=False)
+    )
 
 
-def _dirichlet(base: Any, free: Array) -> Array:
-    # Stick breaking turns a Dirichlet into independent Betas.
-    shapes = jnp.asarray(base.concentration, float)
-    remaining = jnp.flip(jnp.cumsum(jnp.flip(shapes, -1), -1), -1)[..., 1:]
-    logits = free - jnp.log(jnp.arange(free.shape[-1], 0.0, -1.0))
-    return BetaKernel.of(shapes[..., :-1], remaining).log_density(logits).sum(-1)
+def base_constraint(support: Any) -> Any:
+    while isinstance(support, dist.constraints.independent):
+        support = support.base_constraint
+    return support
 
 
-# With small shapes these have mass closer to a bound than float64 can represent.
-_FREE_DENSITIES = {
-    dist.Beta: _beta,
-    dist.BetaProportion: _beta,
-    TruncatedBeta: _truncated_beta,
-    dist.Gamma: _gamma,
-    dist.Chi2: _gamma,
-    dist.Dirichlet: _dirichlet,
-}
-
-
-def is_exact_at_bounds(fn: Any) -> bool:
-    """Whether `place` keeps the density of this distribution right arbitrarily near a bound."""
-    return type(unwrap(fn)[0]) in _FREE_DENSITIES
-
-
-def place(fn: Any, free: Array) -> tuple[Array, Array, Array]:
-    """Return a site's value, the log density of `free` by batch entry, and the log Jacobian."""
-    transform = biject_to(fn.support)
-    # A support that depends on a summed-out site has an axis for it.
-    bounds = [jnp.shape(getattr(fn.support, name, 0.0)) for name in ("lower_bound", "upper_bound")]
-    free = jnp.broadcast_to(free, jnp.broadcast_shapes(free.shape, *bounds))
-    value = transform(free)
-    log_jacobian = transform.log_abs_det_jacobian(free, value)
-    log_jacobian = sum_rightmost(log_jacobian, jnp.ndim(log_jacobian) - value.ndim + fn.event_dim)
-    base, _ = unwrap(fn)
-    if type(base) not in _FREE_DENSITIES:
-        return value, fn.log_prob(value) + log_jacobian, log_jacobian
-    log_density = _FREE_DENSITIES[type(base)](base, free)
-    log_density = sum_rightmost(log_density, fn.event_dim - base.event_dim)
-    return jnp.maximum(value, _TINY), log_density, log_jacobian
+def is_real(support: Any) -> bool:
+    return isinstance(base_constraint(support), type(dist.constraints.real))

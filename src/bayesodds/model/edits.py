@@ -11,6 +11,7 @@ from jax import Array
 from bayesodds.errors import InputError
 from bayesodds.model.checks import Site
 from bayesodds.model.distributions import widen
+from bayesodds.model.improper import made_proper
 
 # The keys of `Edits.weights`. With a space, none can be the name of a model's own argument.
 FRACTION, RANKS, SPLIT, ROWS = "likelihood fraction", "row ranks", "rank table", "rows kept"
@@ -81,12 +82,15 @@ class Edits(NamedTuple):
 
     With `weighed`, the prior probability of a pinned value counts, as if it were observed.
     `weights` raise the likelihood to a FRACTION, or keep the rows whose RANKS[SPLIT] < ROWS.
+    Observed sites may be `ignored`, and improper priors `made_proper`.
     """
 
     pinned: Mapping[str, int] = {}
     weighed: bool = False
     priors: Mapping[str, Any] = {}
     weights: Mapping[str, Any] = {}
+    ignored: frozenset[str] = frozenset()
+    made_proper: frozenset[str] = frozenset()
 
     def apply(self, pinned: Mapping[str, Any], weights: Mapping[str, Any], site: Site) -> Any:
         """A `substitute_fn`. It takes the numbers apart, as they may be traced."""
@@ -95,7 +99,11 @@ class Edits(NamedTuple):
         name = site["name"]
         if site["is_observed"]:
             _weigh(site, weights)
+            if name in self.ignored:
+                site["fn"] = site["fn"].mask(False)
             return None
+        if name in self.made_proper:
+            site["fn"] = made_proper(site["fn"])
         if name in self.priors:
             site["fn"] = _in_place_of(site, self.priors[name])
         if name not in pinned:
@@ -103,6 +111,7 @@ class Edits(NamedTuple):
         value = np.int64(pinned[name]) if isinstance(pinned[name], int) else pinned[name]
         if self.weighed:
             site["is_observed"], site["infer"] = True, {PINNED: True}
+            site["fn"] = site["fn"].mask(name not in self.ignored)
         else:
             site["stop"] = True
         return value

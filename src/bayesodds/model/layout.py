@@ -11,17 +11,24 @@ import numpy as np
 from jax import Array
 from numpyro import handlers
 from numpyro.distributions import constraints
-from numpyro.distributions.transforms import IdentityTransform, biject_to
+from numpyro.distributions.transforms import biject_to
 from numpyro.primitives import Messenger
 
 from bayesodds.errors import InputError, ModelError
 from bayesodds.model.arguments import Call
-from bayesodds.model.checks import Findings, Site, check_plates, check_site, inspect_site
-from bayesodds.model.distributions import is_exact_at_bounds, unwrap
+from bayesodds.model.checks import Findings, Site, check_plates, check_site, inspect_site, is_factor
+from bayesodds.model.distributions import (
+    base_constraint,
+    is_known_to_be_normalised,
+    is_real,
+    unwrap,
+    widen,
+)
+from bayesodds.model.improper import any_value, is_declared, prior_of
+from bayesodds.model.placing import EXP_REACH, free_support, is_exact_at_bounds, unplace
 
 MAX_DIM = 3_000
-# Beyond these NumPyro's exp underflows and its sigmoid is clipped.
-_EXP_REACH, _SIGMOID_REACH = 700.0, 32.0
+_SIGMOID_REACH = 32.0  # past this, NumPyro's sigmoid is clipped
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class Latent:
     free_shape: tuple[int, ...]
     constrained: bool
     reach: float
+    improper: bool  # and declared so
+    vouched: bool  # its distribution is known to have mass 1
 
     @property
     def size(self) -> int:
@@ -51,6 +60,7 @@ class Layout:
     sites: tuple[str, ...]
     deterministic: tuple[tuple[str, tuple[int, ...]], ...]
     observed: tuple[tuple[str, tuple[int, ...]], ...]
+    factors: tuple[str, ...]
     plate_depth: int
     can_draw_prior: bool
     scans_backwards: bool
@@ -63,6 +73,10 @@ class Layout:
         """Return an attribute of the latents, repeated for each of their coordinates."""
         values = [getattr(latent, attribute) for latent in self.latents]
         return np.repeat(values, np.array([latent.size for latent in self.latents], int))
+
+    def near_bounds(self, points: np.ndarray, reach: float = _SIGMOID_REACH) -> np.ndarray:
+        """Return which points have a value so near a bound that it may have been rounded."""
+        return ~(np.abs(points[:, self.by_coordinate("constrained")]) < reach).all(axis=1)
 
     def split(self, flat: Any) -> dict[str, Any]:
         """Cut a flat point, or each array in a pytree like it, into the part of each site."""
@@ -85,27 +99,30 @@ class _ScanWatcher(Messenger):
 
 
 def _free_value(site: Site) -> tuple[Latent, Array]:
-    fn, support = site["fn"], site["fn"].support
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
+    fn = widen(prior_of(site))
+    support = base_constraint(free_support(fn))
     try:
-        transform = biject_to(support)
+        biject_to(support)
     except NotImplementedError as error:
         raise ModelError(
             f"Site {site['name']!r} has a support with no map to the reals. Reparameterise it."
         ) from error
-    free = jnp.asarray(transform.inv(site["value"]), float)
-    constrained = not isinstance(transform, IdentityTransform)
-    reach = np.inf
+    free, exact, reach = unplace(fn, site["value"]), is_exact_at_bounds(fn), np.inf
+    # A draw that rounded onto its bound still has to be a usable point.
     if hasattr(support, "lower_bound") or hasattr(support, "upper_bound"):
-        # A draw that rounded onto its bound still has to be a usable point.
-        free = jnp.clip(free, -_EXP_REACH, _EXP_REACH)
-        reach = _SIGMOID_REACH if isinstance(support, constraints.interval) else _EXP_REACH - 10
-    elif support is constraints.simplex:
-        free = jnp.clip(jnp.nan_to_num(free), -_EXP_REACH, _EXP_REACH)
-    if is_exact_at_bounds(fn):
-        reach = np.inf
-    return Latent(site["name"], jnp.shape(site["value"]), free.shape, constrained, reach), free
+        free = jnp.clip(free, -EXP_REACH - 10, EXP_REACH + 10)
+        reach = _SIGMOID_REACH if isinstance(support, constraints.interval) else EXP_REACH
+    elif exact:
+        free = jnp.clip(jnp.nan_to_num(free), -EXP_REACH, EXP_REACH)
+    return Latent(
+        site["name"],
+        jnp.shape(site["value"]),
+        free.shape,
+        constrained=not is_real(support),
+        reach=np.inf if exact else reach,
+        improper=is_declared(site),
+        vouched=is_known_to_be_normalised(site["fn"]),
+    ), free
 
 
 def run_forwards(
@@ -120,14 +137,12 @@ def run_forwards(
             return None
         if site["name"] in given:
             return given[site["name"]]
-        fn, options = site["fn"], site["kwargs"]
+        fn, options = prior_of(site), site["kwargs"]
         try:
             return fn(**options)
-        except NotImplementedError:  # a user's distribution with only a log_prob
+        except NotImplementedError:  # improper, or a user's distribution with only a log_prob
             unsampled.append(site["name"])
-            transform = biject_to(fn.support)
-            shape = transform.inverse_shape(fn.shape(options["sample_shape"]))
-            return transform(jax.random.normal(options["rng_key"], shape))
+            return any_value(fn, options["rng_key"], options["sample_shape"])
 
     scans = _ScanWatcher(handlers.seed(call.run, key))
     model = handlers.substitute(scans, substitute_fn=draw)
@@ -154,6 +169,7 @@ def run_forwards(
         tuple(site["name"] for site in samples),
         tuple((n, jnp.shape(s["value"])) for n, s in trace.items() if s["type"] == "deterministic"),
         tuple((s["name"], jnp.shape(s["value"])) for s in samples if s["is_observed"]),
+        tuple(site["name"] for site in samples if is_factor(site)),
         plate_depth=-min(dims, default=0),
         can_draw_prior=not unsampled and not scans.reversed,
         scans_backwards=scans.reversed,

@@ -12,10 +12,10 @@ import numpyro.distributions as dist
 from bayesodds.errors import BayesOddsError
 from bayesodds.model.bernoulli_sequence import BernoulliSequence
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.checks import Site
+from bayesodds.model.checks import Site, is_factor
 from bayesodds.model.distributions import unwrap
 from bayesodds.model.edits import PINNED
-from bayesodds.model.simulation import Row, Trace, is_factor, simulator
+from bayesodds.model.simulation import Row, Trace, simulator
 from bayesodds.numerics.weights import Floats
 
 _BINOMIALS = (dist.BinomialProbs, dist.BinomialLogits, dist.BetaBinomial)
@@ -114,7 +114,7 @@ def observations(bound: BoundModel, unrolled: bool = False) -> Observations | No
         return Observations(Tally.of([_sequence(**bound.data)]), Tally.of([]))
     rows = Row.many(2, {}, np.random.default_rng(0))
     try:
-        routine = replace(simulator(bound, partial(_read, unrolled), rows), batch=2)
+        routine = replace(simulator(bound, partial(_read, unrolled), rows, loosely=True), batch=2)
     except BayesOddsError:  # the estimate will say what is wrong, if anything is
         return None
     found = routine.rows(rows)

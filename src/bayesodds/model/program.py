@@ -8,13 +8,15 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend import core
 
-_JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
+from bayesodds.model.precision import JAXPRS, in_float64, inner_jaxprs, loses_digits, opened
+
 # Their other parameters are derivative rules, made anew by every trace.
 _CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
 # Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
@@ -24,15 +26,11 @@ _COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "ga
 _FACTORISATIONS = {"cholesky": 1, "triangular_solve": 1, "lu": 1, "qr": 4, "eigh": 20, "svd": 20}
 
 
-def _open(jaxpr: Any) -> Any:
-    return getattr(jaxpr, "jaxpr", jaxpr)
-
-
 def describe_value(value: Any) -> Iterator[str]:
     """Yield text that tells this value from any other."""
-    if isinstance(value, _JAXPRS):
+    if isinstance(value, JAXPRS):
         yield from describe_value(tuple(getattr(value, "consts", ())))
-        yield from _describe(_open(value))
+        yield from _describe(opened(value))
     elif hasattr(value, "random_bits"):  # a generator, whose functions print their addresses
         yield str(value.name)
     elif isinstance(value, tuple | list):
@@ -87,7 +85,7 @@ def _measure(equations: Any) -> Size:
         name = equation.primitive.name
         sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
         array = max([array, *sizes])
-        inner = [_open(v) for v in jax.tree.leaves(equation.params) if isinstance(v, _JAXPRS)]
+        inner = list(map(opened, inner_jaxprs(equation)))
         for part in (_measure(jaxpr.eqns) for jaxpr in inner):
             cost += part.cost * equation.params.get("length", 1)
             array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
@@ -124,19 +122,16 @@ class Program:
         """Trace `function` on arguments shaped like `examples`."""
         # A new lambda, because JAX would otherwise hand back a stale trace of `function`.
         closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+        narrow = any(not isinstance(c, jax.Array) and c.dtype == np.float32 for c in closed.consts)
+        if any(map(loses_digits, closed.jaxpr.eqns)):
+            closed = jax.make_jaxpr(partial(in_float64, closed))(*jax.tree.leaves(examples))
         fingerprint = hashlib.sha256("|".join(_describe(closed.jaxpr)).encode()).hexdigest()
         jaxpr: Any = closed.jaxpr
         if getattr(jaxpr, "consts", None):  # newer JAX keeps them on the jaxpr itself
             jaxpr = jaxpr.with_consts([])
         code = _Code(fingerprint, jax.tree.structure(shapes), jaxpr)
-        on_host = [not isinstance(constant, jax.Array) for constant in closed.consts]
-        narrow = any(
-            host and c.dtype == np.float32 for host, c in zip(on_host, closed.consts, strict=True)
-        )
         # Copies, or the user's own 32-bit code would later be handed our 64-bit constants.
-        constants = [
-            np.array(c) if host else c for host, c in zip(on_host, closed.consts, strict=True)
-        ]
+        constants = [c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
         return cls(jax.device_put(constants), code, narrow)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -166,11 +161,14 @@ class Program:
     def measure(self) -> Size:
         return _measure(self.code.jaxpr.eqns)
 
-    def reach(self, positions: Iterable[int]) -> tuple[tuple[bool, ...], Size]:
+    def reach(
+        self, positions: Iterable[int], or_constants: bool = False
+    ) -> tuple[tuple[bool, ...], Size]:
         """Return which outputs depend on these leaves of the arguments, and that work's size."""
-        jaxpr = self.code.jaxpr
-        inputs = [*jaxpr.constvars, *jaxpr.invars][len(self.constants) :]
-        reached, equations = {id(inputs[position]) for position in positions}, []
+        jaxpr, count = self.code.jaxpr, len(self.constants)
+        inputs = [*jaxpr.constvars, *jaxpr.invars]
+        reached, equations = {id(inputs[count + position]) for position in positions}, []
+        reached.update(map(id, inputs[:count] if or_constants else ()))
         for equation in jaxpr.eqns:
             if any(id(variable) in reached for variable in equation.invars):
                 reached.update(map(id, equation.outvars))

@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
 
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.model.arguments import Call
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.checks import Site
+from bayesodds.model.checks import Site, is_factor
 from bayesodds.model.density import MAX_DETERMINISTIC_SIZE, draw_discrete
-from bayesodds.model.distributions import unwrap, widen
+from bayesodds.model.distributions import widen
 from bayesodds.model.edits import PINNED
+from bayesodds.model.improper import any_value, prior_of
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.routine import Routine
 from bayesodds.numerics.weights import Floats, resample
@@ -40,15 +40,13 @@ class Row(NamedTuple):
         return Row(self.seed[index], {name: values[index] for name, values in self.given.items()})
 
 
-def is_factor(site: Site) -> bool:
-    return isinstance(unwrap(site["fn"])[0], dist.Unit)
-
-
-def _draw(site: Site, shape: tuple[int, ...]) -> Array:
-    fn = site["fn"]
+def _draw(site: Site, shape: tuple[int, ...], loosely: bool = False) -> Array:
+    fn, key = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]), numpyro.prng_key()
     try:
-        return fn.expand(shape[: len(shape) - fn.event_dim]).sample(numpyro.prng_key())
+        return fn.sample(key)
     except NotImplementedError as error:
+        if loosely:
+            return any_value(fn, key, ())
         raise NotApplicableError(
             f"The distribution at site {site['name']!r} cannot be sampled."
         ) from error
@@ -64,19 +62,24 @@ def _check_fit(site: Site, value: Array) -> None:
         )
 
 
-def run(call: Call, arguments: list[Any], row: Row, redraw_data: bool = False) -> Trace:
-    """Return the trace of one run. Latents that are not given come from their priors."""
+def run(
+    call: Call, arguments: list[Any], row: Row, redraw_data: bool = False, loosely: bool = False
+) -> Trace:
+    """Return the trace of one run. Latents that are not given come from their priors.
+
+    With `loosely`, any value will do for a prior that cannot be sampled.
+    """
 
     def choose(site: Site) -> Any:
         if site["type"] != "sample" or is_factor(site):
             return None
-        site["fn"] = widen(site["fn"])
+        site["fn"] = widen(prior_of(site))
         if site["name"] in row.given:
             _check_fit(site, row.given[site["name"]])
             return row.given[site["name"]]
         shape = site["fn"].shape(site["kwargs"]["sample_shape"])
         if not site["is_observed"]:
-            return _draw(site, shape)
+            return _draw(site, shape, loosely)
         if redraw_data and PINNED not in site["infer"]:
             return _draw(site, jnp.broadcast_shapes(shape, jnp.shape(site["value"])))
         return None
@@ -86,12 +89,12 @@ def run(call: Call, arguments: list[Any], row: Row, redraw_data: bool = False) -
 
 
 def simulator(
-    bound: BoundModel, read: Callable[[Trace], Any], rows: Row, redraw_data: bool = False
+    bound: BoundModel, read: Callable[[Trace], Any], rows: Row, **options: bool
 ) -> Routine:
-    """Return the routine that gives `read(trace)` for each of these rows."""
+    """Return the routine that gives `read(trace)` for each row. The options are those of `run`."""
 
     def simulate(call: Call, arguments: list[Any], row: Row) -> Any:
-        return read(run(call, arguments, row, redraw_data))
+        return read(run(call, arguments, row, **options))
 
     return Routine.trace(bound, simulate, rows.at(0))
 

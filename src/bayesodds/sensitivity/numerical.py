@@ -10,9 +10,11 @@ import numpy as np
 
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.estimators.api import Request, estimate
+from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import MOST_ERROR, Problem
+from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
-from bayesodds.inference.starts import find_starts
+from bayesodds.model.binding import BoundModel
 from bayesodds.model.dial import Dial, trace_dial, turned
 from bayesodds.model.edits import FRACTION
 from bayesodds.model.target import Target
@@ -48,9 +50,11 @@ class ModelSolver:
             self.tile_size = min(self.tile_size, warps.MAX_NUMBERS // self.target.dim**2)
         self._check()
 
+    def _bound_at(self, values: dict[str, Any]) -> BoundModel:
+        return self.sheet.bound.setting({name: value.item() for name, value in values.items()})
+
     def _trace(self, values: dict[str, Any]) -> tuple[Target, Dial, list[str]]:
-        bound = self.sheet.bound.setting({name: value.item() for name, value in values.items()})
-        return trace_dial(bound, self.sheet.varied)
+        return trace_dial(self._bound_at(values), self.sheet.varied)
 
     def _key(self, values: dict[str, Any]) -> tuple[Any, ...]:
         return tuple(values[name].item() for name in self.plain)
@@ -83,8 +87,10 @@ class ModelSolver:
             raise InputError(f"Without a closed form, its axes may span {MAX_CELLS:,} cells.")
         rng = self._request.rng(*sheet.stream)
         for values in sheet.probes():
+            problem = self.problem(values, rng)
             with blaming_cell(values):
-                find_starts(turned(self._traced_at(values)[0], values), rng)
+                check_prior_mass(self._bound_at(values), problem.target)
+                check_propriety(problem)
 
     def fingerprint(self) -> str:
         options = self._request.method, self._request.seed, self._request.target_se

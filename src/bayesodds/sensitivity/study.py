@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesodds.comparison.by_name import blaming, prior_probabilities
+from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.comparison.training import describe
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request
@@ -81,6 +82,10 @@ class Study:
                     solvers.append(FamilySolver(sheet))
                 else:
                     solvers.append(ModelSolver(sheet, request, partial(self._report, sheet.model)))
+        if all(sheet.sign > 0 for sheet in sheets):  # training cancels each arbitrary constant
+            traced = [one.target if isinstance(one, ModelSolver) else None for one in solvers]
+            pairs = zip(sheets, traced, strict=True)
+            check_shared_improper({sheet.model: (sheet.bound, found) for sheet, found in pairs})
         return solvers
 
     def check(self, over: Any, training: Any, row_by_row: bool) -> None:

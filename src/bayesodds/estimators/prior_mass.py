@@ -1,0 +1,51 @@
+"""Refuse a prior whose mass is not 1. Only priors that give cause for doubt are integrated."""
+
+import numpy as np
+
+from bayesodds.errors import ModelError
+from bayesodds.estimators import auto, prior
+from bayesodds.estimators.problem import Problem
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.prior_terms import prior_factors
+from bayesodds.model.target import Target
+
+_TARGET_SE = 0.002
+_ROUNDING = 1e-4
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def check_prior_mass(bound: BoundModel, target: Target) -> None:
+    layout, bound = target.layout, bound.edited(weights={})
+    factors = prior_factors(bound, target)
+    improper = [latent.name for latent in layout.latents if latent.improper]
+    unvouched = [one.name for one in layout.latents if not one.vouched and not one.improper]
+    if not factors and not unvouched:
+        return
+    ignored = {name for name, _ in layout.observed if name not in factors}
+    without_data = bound.edited(ignored=frozenset(ignored), made_proper=frozenset(improper))
+    problem = Problem(without_data, np.random.default_rng(0), _TARGET_SE, None, lambda _: None)
+    # A user's `sample` need not agree with their `log_prob`, so only a factor can be averaged.
+    averaged = not unvouched and problem.target.dim and problem.target.layout.can_draw_prior
+    mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
+    doubt = 0.0 if mass.reliable else 0.5
+    if abs(mass.log_z) <= 4.5 * mass.se + _ROUNDING + doubt and mass.se < 0.5:
+        return
+    size = f"{np.exp(mass.log_z):.3g}" if mass.reliable else "unknown, and perhaps infinite"
+    causes = []
+    if factors:
+        causes.append(
+            f"No data enter {_quoted(factors)}, so it changes the prior. Use a truncated "
+            "distribution or an OrderedTransform, or subtract the log of that mass in the factor. "
+            "If it is part of the likelihood, pass what it observes as data."
+        )
+    if unvouched:
+        causes.append(
+            f"Normalise the distribution of {_quoted(unvouched)} over its support. Ordering K "
+            "independent draws leaves 1/K! of their mass: add log K! or use an OrderedTransform."
+        )
+    raise ModelError(
+        f"The prior's mass is not 1 but {size}, so Z would be off by as much. {' '.join(causes)}"
+    )

@@ -1,0 +1,173 @@
+"""`smc`: tempered sequential Monte Carlo from the prior, in many independent runs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesodds.errors import NotApplicableError
+from bayesodds.estimators.importance import first_proposal
+from bayesodds.estimators.problem import DRAWS, Problem
+from bayesodds.estimators.result import Evidence
+from bayesodds.inference.anchoring import Anchoring
+from bayesodds.inference.diagnostics import run_error
+from bayesodds.inference.mixture import Mixture, adapt
+from bayesodds.inference.modes import unreached_mode
+from bayesodds.inference.particles import Particles, Runs
+from bayesodds.inference.patchwork import MAX_DIM, Patchwork, fit_patchwork
+from bayesodds.inference.schedule import StuckError
+from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
+
+_FIRST_RUNS = 32
+_MOST_MODES = 8  # with more, patches are cheaper than a proposal for each
+_MOST_KEPT = 2**15  # particles, to fit patches to
+# With fewer effective runs their Z is so skewed that its spread is no guide to the error.
+_LEAST_SHARE = 0.6
+_MOST_DISAGREEMENT = 5.0  # standard errors
+
+
+class _Estimate(NamedTuple):
+    log_z: float
+    error: float
+    runs: int  # on which the error rests
+    covered: float = 0.0
+
+
+class Tempering:
+    """The runs so far. A proposal that an earlier method left is used to sharpen them."""
+
+    def __init__(self, problem: Problem) -> None:
+        if not problem.target.layout.can_draw_prior:
+            raise NotApplicableError(
+                "Method 'smc' needs priors that can be sampled. Use method 'auto'."
+            )
+        self._problem, self._proposal = problem, problem.fit and problem.fit.proposal
+        self._target = problem.landscape.target
+        self._particles = Particles(problem.landscape, problem.rng)
+        self._forget()
+
+    def _forget(self) -> None:
+        dim = self._target.dim
+        self._log_z, self._anchorings = np.zeros(0), list[Anchoring]()
+        self._reservoir = Reservoir(DRAWS, dim, self._problem.rng)
+        self._kept, self._patched = np.zeros((0, dim)), 0
+
+    def _anchor(self, proposal: Mixture | Patchwork | None) -> None:
+        if proposal is not None:
+            rough = self._plain().log_z
+            self._anchorings.append(Anchoring(self._target, proposal, rough, self._problem.rng))
+
+    def _record(self, runs: Runs) -> None:
+        problem, size, first = self._problem, self._particles.size, not len(self._log_z)
+        self._log_z, points = np.append(self._log_z, runs.log_z), np.concatenate(runs.points)
+        self._reservoir.add(points, runs.log_z.repeat(size))
+        if self._target.dim <= MAX_DIM:
+            self._kept = np.concatenate([self._kept, points])[-_MOST_KEPT:]
+        few = len(problem.landscape.modes.found) <= _MOST_MODES
+        if first and few and self._proposal is None and self._plain().error > 2 * problem.goal:
+            start = first_proposal(problem)
+            self._proposal = adapt(self._target, start, problem.rng, problem.report)[0]
+        if first and few:
+            self._anchor(self._proposal)
+        for anchoring in self._anchorings:
+            anchoring.add(runs)
+        problem.report(f"smc: {len(self._log_z):,} runs of {size:,} particles")
+
+    def _add(self, count: int) -> None:
+        together = self._particles.most_at_once
+        for done in range(0, count, together):
+            self._record(self._particles.run(min(together, count - done)))
+
+    def _patch(self) -> bool:
+        """Fit patches to the particles so far, unless there are hardly more than last time."""
+        if len(self._kept) <= 1.5 * self._patched:
+            return False
+        self._patched, frame = len(self._kept), self._particles.stages[-1].factor
+        self._anchorings = sorted(self._anchorings, key=_worth)[:1]
+        self._anchor(fit_patchwork(self._kept, frame, self._problem.rng))
+        return True
+
+    def _plain(self) -> _Estimate:
+        return _Estimate(float(log_mean_exp(self._log_z)), run_error(self._log_z), len(self._log_z))
+
+    def _best(self) -> _Estimate:
+        plain, goal = self._plain(), self._problem.goal
+        ready = [anchoring for anchoring in self._anchorings if anchoring.runs >= _FIRST_RUNS]
+        if not ready:
+            return plain
+        anchoring = min(ready, key=lambda one: one.share()[1])
+        covered, error = anchoring.share()
+        if not error < 0.7 * plain.error:
+            return plain
+        nanoseconds = 3e9 + self._particles.evaluations * self._target.cost / 2
+        found = anchoring.estimate(max(goal, error) / 2, nanoseconds)
+        return _Estimate(*found, anchoring.runs, covered) if found[1] < plain.error else plain
+
+    def _is_skewed(self) -> bool:
+        return effective_size(self._log_z) < _LEAST_SHARE * len(self._log_z)
+
+    def _work(self, budget: float) -> None:
+        """Add runs until the goal is met, or is seen to lie beyond the budget."""
+        particles = self._particles
+        if not particles.stages:
+            particles.tune(budget / 2, self._problem.report)
+        while True:
+            affordable, count = (
+                (budget - particles.evaluations) / particles.run_cost,
+                len(self._log_z),
+            )
+            if not count:
+                if affordable < _FIRST_RUNS / 2:
+                    raise StuckError("its first runs would exceed the work budget")
+                self._add(_FIRST_RUNS)
+            elif self._is_skewed():
+                if affordable < 4 * _FIRST_RUNS:
+                    return
+                particles.strengthen()
+                self._forget()
+            else:
+                best = self._best()
+                needed = best.runs * ((best.error / self._problem.goal) ** 2 - 1)
+                if needed <= 0 or affordable < max(count / 4, _FIRST_RUNS):
+                    return
+                patched = needed > count / 2 and self._patch()
+                if needed > 2 * affordable and not patched:
+                    return
+                more = np.clip(1.1 * needed, _FIRST_RUNS, count if patched else 2 * count)
+                self._add(int(min(more, affordable)))
+
+    def result(self, budget: float) -> Evidence:
+        """Work until `budget` evaluations have been made in all. May be called again with more."""
+        problem, particles = self._problem, self._particles
+        try:
+            self._work(budget)
+        except StuckError as reason:
+            spent = {"evaluations": particles.evaluations}
+            return Evidence(float("nan"), float("inf"), "smc", spent, (str(reason),))
+        plain, best, points = self._plain(), self._best(), self._reservoir.points
+        diagnostics = {
+            "runs": plain.runs,
+            "particles": particles.size,
+            "stages": len(particles.stages),
+            "ess": effective_size(self._log_z),
+            "covered": best.covered,
+            "plain_log_z": plain.log_z,
+            "plain_se": plain.error,
+            "evaluations": particles.evaluations,
+        }
+        failures = ["a few runs rule the estimate"] * self._is_skewed()
+        if abs(best.log_z - plain.log_z) > _MOST_DISAGREEMENT * np.hypot(best.error, plain.error):
+            failures.append("the runs and a proposal that they were checked against disagree")
+        if unreached_mode(problem.landscape.modes.found, points):
+            failures.append("no particle reached one of the posterior's modes")
+        return problem.conclude(
+            "smc", self._target, best.log_z, best.error, points[None], diagnostics, failures
+        )
+
+
+def _worth(anchoring: Anchoring) -> float:
+    """Return the error that one run would leave: the lower the better."""
+    return anchoring.share()[1] * np.sqrt(anchoring.runs)
+
+
+def estimate(problem: Problem) -> Evidence:
+    return Tempering(problem).result(problem.long_budget)

@@ -1,0 +1,46 @@
+"""Look for signs of modes that the climbs so far have missed, by heights alone."""
+
+import numpy as np
+
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+_NANOSECONDS = 5e7  # for a pool of prior draws
+_SCAN_NANOSECONDS = 1e9
+_VALLEY = 2.0  # nats
+_DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
+
+
+def draw_pool(target: Target, rng: np.random.Generator) -> Floats:
+    """Return many more prior draws than could be climbed from."""
+    count = int(np.clip(_NANOSECONDS / target.cost, 64, min(2**14, 2**20 / target.dim)))
+    points = target.prior_draws(count, rng)[0]
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def unexplained(target: Target, pool: Floats, expected: Floats, peak: float) -> Floats:
+    """Return, highest first, the points that lie well above the heights `expected` there."""
+    heights = target.log_joints(pool) if len(pool) else expected
+    above = np.flatnonzero(peak - heights < 0.8 * (peak - expected) - target.dim)
+    return pool[above[np.argsort(-heights[above])]]
+
+
+def humps(target: Target, pool: Floats, centre: Floats, peak: float) -> Floats:
+    """Move each coordinate of a mode across its prior, and return the tops beyond a valley."""
+    count = int(min(_SCAN_NANOSECONDS / (target.cost * target.dim), 2**22 / target.dim**2, 64))
+    if count < 8 or not len(pool):
+        return pool[:0]
+    values = np.quantile(pool, (np.arange(count) + 0.5) / count, axis=0)
+    # A narrow prior far from the mode leaves no value in the valley between them.
+    halfway = (np.median(values, axis=0) + centre) / 2
+    values = np.sort(np.vstack([values, halfway, centre]), axis=0).T
+    points = np.tile(centre, (*values.shape, 1))
+    points[np.arange(target.dim), :, np.arange(target.dim)] = values
+    heights = target.log_joints(points.reshape(-1, target.dim)).reshape(values.shape)
+    rightward = np.minimum.accumulate(np.where(centre <= values.T, heights.T, np.inf))
+    leftward = np.minimum.accumulate(np.where(centre >= values.T, heights.T, np.inf)[::-1])[::-1]
+    floors = np.minimum(rightward, leftward).T
+    beyond = np.where((heights > floors + _VALLEY) & (heights > peak - _DEPTH), heights, -np.inf)
+    tops = beyond.max(axis=1)
+    axes = np.argsort(-tops)[: np.isfinite(tops).sum()]
+    return points[axes, beyond.argmax(axis=1)[axes]]

@@ -1,0 +1,163 @@
+"""Tell which of a model's factors belong to its prior, and not to its likelihood.
+
+A factor is taken for prior only on clear signs. It moves with the parameters and with no data, and
+it is either a cut, or stands beside a likelihood and ignores how many rows that has.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesodds.errors import BayesOddsError
+from bayesodds.model.binding import BoundModel
+from bayesodds.model.checks import is_factor
+from bayesodds.model.edits import PINNED
+from bayesodds.model.routine import Routine
+from bayesodds.model.simulation import Row, Trace, simulator
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+_DRAWS = 4096
+_CUT_DEPTH = 30.0  # nats; people write -1e10 and the like for minus infinity
+
+
+class _Term(NamedTuple):
+    log_density: Any
+    value: Any  # of an observed site; for a factor, the log density again
+
+
+def _read(trace: Trace) -> dict[str, _Term]:
+    def term(site: dict[str, Any]) -> _Term:
+        scale = 1.0 if site["scale"] is None else site["scale"]
+        log_density: Array = jnp.sum(scale * site["fn"].log_prob(site["value"]))
+        return _Term(log_density, log_density if is_factor(site) else jnp.sum(site["value"]))
+
+    return {
+        name: term(site)
+        for name, site in trace.items()
+        if site["type"] == "sample" and PINNED not in site["infer"]
+    }
+
+
+class Terms:
+    """The log density of each sample site, at given latent values, and what it depends on."""
+
+    def __init__(self, bound: BoundModel, given: dict[str, Floats], count: int) -> None:
+        self._bound, self.rows = bound, Row.many(count, given, np.random.default_rng(0))
+        self.routine = self._trace(bound)
+
+    def _trace(self, bound: BoundModel) -> Routine:
+        return simulator(bound, _read, self.rows, loosely=True)
+
+    def _reached(self, positions: list[int], or_constants: bool = False) -> dict[str, _Term]:
+        program = self.routine.program
+        return jax.tree.unflatten(program.code.outputs, program.reach(positions, or_constants)[0])
+
+    def on_data(self) -> dict[str, _Term]:
+        """Arrays that the model closes over may be data too."""
+        names, hyperparameters = self.routine.names, self._bound.hyperparameters
+        data = [
+            i
+            for i, name in enumerate(names)
+            if name not in hyperparameters or np.size(hyperparameters[name]) > 1
+        ]
+        return self._reached(data, or_constants=True)
+
+    def on_latents(self, names: set[str], drawn: bool) -> dict[str, _Term]:
+        """`drawn` stands for all the latents that are not given."""
+        first = len(self.routine.names)
+        given = [first + 1 + i for i, name in enumerate(sorted(self.rows.given)) if name in names]
+        return self._reached(given + [first] * drawn)
+
+    def values(self, routine: Routine | None = None) -> dict[str, Floats]:
+        found = (routine or self.routine).rows(self.rows)
+        return {name: term.log_density for name, term in found.items()}
+
+    def with_more_data(self) -> dict[str, Floats] | None:
+        """Return the values with every row twice, or None if the model cannot take that."""
+
+        def doubled(leaf: Any) -> Any:
+            return np.concatenate([leaf, leaf]) if np.ndim(leaf) else leaf
+
+        def counted(leaf: Any) -> Any:
+            return 2 * leaf if type(leaf) is int else doubled(leaf)
+
+        for change in (counted, doubled):
+            with suppress(BayesOddsError):
+                more = replace(self._bound, data=jax.tree.map(change, self._bound.data))
+                return self.values(self._trace(more))
+        return None
+
+
+def _is_cut(values: Floats) -> bool:
+    inside = values > values.max() - _CUT_DEPTH
+    return not inside.all() and np.ptp(values[inside] if inside.any() else 0.0) < 1e-9
+
+
+def prior_factors(bound: BoundModel, target: Target) -> list[str]:
+    """Return the observed sites that are part of the prior. Improper ones are left out."""
+    layout = target.layout
+    if not layout.factors and len(layout.observed) < 2:
+        return []
+    count = min(_DRAWS, max(int(1e9 / target.cost), 64))
+    given = {latent.name: np.zeros((count, *latent.shape)) for latent in layout.latents}
+    terms = Terms(bound, given, count)
+    observed = [name for name, _ in layout.observed if name not in bound.edits.pinned]
+    on_data, on_latents = terms.on_data(), terms.on_latents(set(given), drawn=True)
+    on_improper = terms.on_latents({one.name for one in layout.latents if one.improper}, False)
+    suspects = [
+        name
+        for name in observed
+        if on_latents[name].value
+        and not on_data[name].log_density
+        and not on_improper[name].log_density
+    ]
+    if not suspects:
+        return []
+    if given:
+        points = target.prior_draws(count, np.random.default_rng(0))[0]
+        terms.rows = terms.rows._replace(given=target.constrain(points, latents_only=True))
+    values = terms.values()
+    found = [name for name in suspects if _is_cut(values[name])]
+    beside_data = bool(bound.data) and any(on_data[name].log_density for name in observed)
+    if beside_data and found != suspects and (more := terms.with_more_data()) is not None:
+        found = [n for n in suspects if n in found or np.array_equal(values[n], more[n], True)]
+    # A constant beside them may be what normalises them.
+    constants = [
+        name
+        for name in layout.factors
+        if not on_data[name].log_density and not on_latents[name].log_density
+    ]
+    return found and found + constants
+
+
+def improper_profile(bound: BoundModel, target: Target) -> dict[str, Floats]:
+    """Return probe values of each declared improper site, and under "" their joint log density."""
+    layout, count = target.layout, 8
+    improper = [latent for latent in layout.latents if latent.improper]
+    if not improper:
+        return {}
+    # Each site's probes follow from its name alone, whatever else the model has.
+    free = [
+        np.random.default_rng([*one.name.encode()]).normal(size=(count, one.size))
+        for one in layout.latents
+    ]
+    given = target.constrain(np.hstack(free), latents_only=True)
+    terms, names = Terms(bound, given, count), {latent.name for latent in improper}
+    on_data, on_own = terms.on_data(), terms.on_latents(names, drawn=False)
+    on_others = terms.on_latents(given.keys() - names, drawn=True)
+    factors = [
+        name
+        for name in layout.factors
+        if on_own[name].value and not on_data[name].value and not on_others[name].value
+    ]
+    values = terms.values()
+    if factors and (more := terms.with_more_data()) is not None:
+        factors = [name for name in factors if np.array_equal(values[name], more[name], True)]
+    density = np.sum([values[name] for name in (*names, *factors)], axis=0)
+    return {name: given[name] for name in sorted(names)} | {"": density}
