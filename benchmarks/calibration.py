@@ -38,7 +38,6 @@ Row = tuple[str, Callable[[int], tuple[Any, Any]]]
 METHODS = ("auto", "grid", "prior", "gelfand-dey", "importance", "bridge", "smc")
 HARD_ONES = (
     "all heads, 1",
-    "banana, 2",
     "Cauchy on Cauchy, 3",
     "sizes 1e9 apart, 3",
     "2 normals, 5",

@@ -12,16 +12,7 @@ import bayesodds as bo
 ROWS = dict(calibration.methods())
 
 
-@pytest.mark.parametrize(
-    "title",
-    [
-        *(
-            f"coin, 1 | `{method}`"
-            for method in ("prior", "gelfand-dey", "importance", "bridge", "smc")
-        ),
-        "all heads, 1 | `grid`",
-    ],
-)
+@pytest.mark.parametrize("title", [title for title in ROWS if title.startswith("coin")])
 def test_error_bars_cover_and_are_not_idle(title):
     found = calibration.coverage((title, ROWS[title]), seeds=20)
     assert found.answered == 1

@@ -13,6 +13,7 @@ from scipy import integrate, stats
 
 import bayesodds as bo
 from bayesodds.estimators import problem as budgets
+from bayesodds.inference import search
 from bayesodds.inference.patchwork import fit_patchwork
 from bayesodds.model.placing import place, unplace
 from bayesodds.numerics.scope import computing
@@ -48,6 +49,13 @@ def test_labels_are_folded_for_the_estimate_and_unfolded_in_the_draws():
     orders, counts = np.unique(result.draws["mean"][0].argsort(), axis=0, return_counts=True)
     assert len(orders) == 24
     assert stats.chisquare(counts).pvalue > 0.001
+
+
+def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
+    monkeypatch.setattr(search, "_together", lambda target: 1)  # as dear models have few
+    for seed in range(4):
+        assert solved("hyperbola, 2", seed=seed).diagnostics["modes"] > 1
+        assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2
 
 
 def test_more_modes_than_can_be_listed():
@@ -107,7 +115,9 @@ def test_correlations_keep_numpyros_density():
     with computing():
         for prior in (dist.LKJCholesky(4, 0.7), dist.LKJ(4, 2.5)):
             value, log_density, log_jacobian = place(prior, jnp.linspace(-1, 0.7, 6))
-            assert log_density - log_jacobian == pytest.approx(prior.log_prob(value), abs=1e-5)
+            assert log_density - log_jacobian == pytest.approx(
+                float(prior.log_prob(value)), abs=1e-5
+            )
 
 
 @given(st.floats(-1e6, 1e6), st.floats(1e-4, 1e4), st.integers(0, 100))

@@ -206,7 +206,9 @@ def test_mass_at_the_bound_of_a_gamma():
 
 def test_mass_that_float64_cannot_reach_is_refused():
     def model(y):
-        sample("y", dist.Bernoulli(sample("theta", dist.Kumaraswamy(1.0, 0.02))), obs=y)
+        parts = dist.Beta(1.0, jnp.array([0.02, 2.0]))
+        prior = dist.MixtureSameFamily(dist.Categorical(jnp.full(2, 0.5)), parts)
+        sample("y", dist.Bernoulli(sample("theta", prior)), obs=y)
 
     with pytest.raises(bo.UnreliableError, match="'theta' lies closer to a bound"):
         bo.evidence(model, {"y": np.ones(10)}, method="grid")

@@ -150,6 +150,11 @@ def test_an_improper_prior_must_be_the_same_in_every_model(other, message):
         bo.sweep(models, {"y": Y}, {"prior_probability": [0.2, 0.5]})
 
 
+def test_a_factor_without_data_does_not_hide_other_data():
+    with pytest.raises(bo.ModelError, match="do not observe the same data"):
+        bo.compare({"y": NULL, "log y": lambda y: NULL(jnp.log(y))}, {"y": Y})
+
+
 def test_an_improper_prior_has_no_draws():
     for method in ("prior", "smc"):
         with pytest.raises(bo.NotApplicableError, match="priors that can be sampled"):

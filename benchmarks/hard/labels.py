@@ -97,6 +97,7 @@ PROBLEMS = {
     "3 normals for 2, 8": partial(clusters, 2, 3),
     "4 normals for 3, 11": partial(clusters, 3, 4),
     "5 sparse normals for 2, 14": partial(clusters, 2, 5, 0.2),
+    "2 far normals, 2": partial(far_clusters, 2),
     "4 far normals, 4": partial(far_clusters, 4),
     "6 far normals, 6": partial(far_clusters, 6),
     "3 Poissons for 2, 5": partial(poisson_mixture, 3),

@@ -17,7 +17,9 @@ _PROBES = 16
 def on_one_labelling(problem: Problem, method: Callable[[Problem], Evidence]) -> Evidence | None:
     """Returns None if the model has no labels to switch."""
     target, rng, mode = problem.target, problem.rng, problem.modes.found[0]
-    if not candidate_axes(target):
+    # A latent whose support depends on a summed-out site has no values to permute.
+    known = target.constrain(mode.centre[None], latents_only=True)
+    if not candidate_axes(target) or len(known) < len(target.layout.latents):
         return None
     near = mode.centre + rng.normal(size=(256, target.dim)) @ mode.factor.T
     points = np.concatenate([near[:_PROBES], target.prior_draws(_PROBES, rng)[0]])

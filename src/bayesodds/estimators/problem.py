@@ -12,9 +12,10 @@ from bayesodds.inference.chains import Chains
 from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
-from bayesodds.inference.modes import Modes, find_modes
+from bayesodds.inference.modes import Modes
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.scouting import draw_pool
+from bayesodds.inference.search import find_modes
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.build import build_target, flattener

@@ -18,7 +18,7 @@ def check_propriety(problem: Problem) -> None:
     if not layout.by_coordinate("improper").any():
         return
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
-    widths = 1 / np.linalg.norm(mode.unfactor, axis=0)
+    widths = mode.widths
     for axis in np.flatnonzero(layout.by_coordinate("improper")):
         # The mass beyond a distance is about that distance times the density there.
         distances = np.outer(

@@ -60,7 +60,7 @@ class Anchoring:
         while not self._drawn or (
             replicate_error(self._terms) > goal and 2 * self._terms.size < budget
         ):
-            count = self._drawn or 256
+            count = self._drawn or (1024 if budget > 2**16 else 256)
             weights = [self._proposal.weigh(self._target, z)[1] for z in self._sobol.take(count)]
             terms = (-np.logaddexp(-block, -self._level) for block in weights)
             self._terms, self._drawn = np.hstack([self._terms, *terms]), self._drawn + count

@@ -7,11 +7,12 @@ import jax
 import numpy as np
 
 from bayesodds.inference.recentre import Landscape
-from bayesodds.inference.schedule import Pilot
+from bayesodds.inference.schedule import Pilot, StuckError
 from bayesodds.inference.tempering import Path, Stage
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 _PILOT_PARTICLES = 1024
+_LEAST_PILOT_WORK = 500  # evaluations a particle
 _FIRST_PARTICLES = 128  # a run
 _MOST_NUMBERS = 2**22  # in the particles that advance together
 
@@ -39,6 +40,8 @@ class Particles:
 
     def tune(self, budget: float, report: Callable[[str], None]) -> None:
         count = max(_PILOT_PARTICLES, 2 ** int(np.ceil(np.log2(4 * self._written.dim))))
+        if budget < count * _LEAST_PILOT_WORK:
+            raise StuckError("the model is too large for it, within the work budget")
         points = self._written.prior_draws(count, self._rng)[0]
         # Coordinates that move would drag particles out of other modes, or miss mass at an edge.
         walled = np.isneginf(self._written.log_joints(points))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
-from bayesodds.inference.modes import Mode, Modes, find_modes
+from bayesodds.inference.modes import Mode, Modes
+from bayesodds.inference.search import find_modes
 from bayesodds.inference.starts import Starts
 from bayesodds.inference.stretch import Stretch, find_stretch, stretched
 from bayesodds.model.centring import Centring
@@ -39,7 +40,7 @@ class Landscape:
 
 
 def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:
-    widths = 1 / np.linalg.norm(mode.unfactor, axis=0)
+    widths = mode.widths
     steps = np.diag(widths)[active]
     points = np.concatenate([mode.centre - steps, mode.centre + steps, mode.centre[None]])
     (prior, likelihood, _), widths, centre = (

@@ -1,5 +1,7 @@
 """Look for signs of modes that the climbs so far have missed, by heights alone."""
 
+from itertools import combinations, islice
+
 import numpy as np
 
 from bayesodds.model.target import Target
@@ -7,6 +9,7 @@ from bayesodds.numerics.weights import Floats
 
 _NANOSECONDS = 5e7  # for a pool of prior draws
 _SCAN_NANOSECONDS = 1e9
+_MOST_MIRRORS = 63
 _VALLEY = 2.0  # nats
 _DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
 
@@ -25,10 +28,20 @@ def unexplained(target: Target, pool: Floats, expected: Floats, peak: float) -> 
     return pool[above[np.argsort(-heights[above])]]
 
 
+def mirror_images(target: Target, centre: Floats, peak: float) -> Floats:
+    """Return the mode with some sites' signs flipped, where that is about as high."""
+    names = target.layout.by_coordinate("name")
+    sites = [latent.name for latent in target.layout.latents if not latent.constrained]
+    choices = (c for size in range(1, len(sites)) for c in combinations(sites, size))
+    flipped = np.stack([np.isin(names, c) for c in (sites, *islice(choices, _MOST_MIRRORS))])
+    points = np.where(flipped, -centre, centre)
+    return points[target.log_joints(points) > peak - _DEPTH]
+
+
 def humps(target: Target, pool: Floats, centre: Floats, peak: float) -> Floats:
     """Move each coordinate of a mode across its prior, and return the tops beyond a valley."""
     count = int(min(_SCAN_NANOSECONDS / (target.cost * target.dim), 2**22 / target.dim**2, 64))
-    if count < 8 or not len(pool):
+    if count < 8:
         return pool[:0]
     values = np.quantile(pool, (np.arange(count) + 0.5) / count, axis=0)
     # A narrow prior far from the mode leaves no value in the valley between them.

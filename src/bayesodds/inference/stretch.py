@@ -34,7 +34,7 @@ class Stretch(NamedTuple):
 
 
 def find_stretch(target: Target, mode: Mode) -> Stretch:
-    widths = 1 / np.linalg.norm(mode.unfactor, axis=0)
+    widths = mode.widths
     steps = np.diag(_FAR * widths)
     heights = target.log_joints(mode.centre + np.concatenate([steps, -steps])).reshape(2, -1)
     return Stretch(heights.min(axis=0) > mode.peak - _LEAST_FALL, mode.centre, 2 * widths)

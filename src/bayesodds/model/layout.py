@@ -61,6 +61,7 @@ class Layout:
     deterministic: tuple[tuple[str, tuple[int, ...]], ...]
     observed: tuple[tuple[str, tuple[int, ...]], ...]
     factors: tuple[str, ...]
+    mixes: bool  # whether the likelihood may be a mixture
     plate_depth: int
     can_draw_prior: bool
     scans_backwards: bool
@@ -96,6 +97,12 @@ class _ScanWatcher(Messenger):
         self.reversed |= (
             msg["type"] == "control_flow" and msg["args"][-1] is True and len(msg["args"]) == 5
         )
+
+
+def _may_mix(site: Site) -> bool:
+    base = unwrap(site["fn"])[0]
+    own = site["is_observed"] and not is_known_to_be_normalised(base)
+    return own or is_factor(site) or hasattr(base, "mixing_distribution")
 
 
 def _free_value(site: Site) -> tuple[Latent, Array]:
@@ -170,6 +177,7 @@ def run_forwards(
         tuple((n, jnp.shape(s["value"])) for n, s in trace.items() if s["type"] == "deterministic"),
         tuple((s["name"], jnp.shape(s["value"])) for s in samples if s["is_observed"]),
         tuple(site["name"] for site in samples if is_factor(site)),
+        mixes=bool(discrete) or any(map(_may_mix, samples)),
         plate_depth=-min(dims, default=0),
         can_draw_prior=not unsampled and not scans.reversed,
         scans_backwards=scans.reversed,

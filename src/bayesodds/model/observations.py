@@ -15,6 +15,7 @@ from bayesodds.model.binding import BoundModel
 from bayesodds.model.checks import Site, is_factor
 from bayesodds.model.distributions import unwrap
 from bayesodds.model.edits import PINNED
+from bayesodds.model.prior_terms import Terms
 from bayesodds.model.simulation import Row, Trace, simulator
 from bayesodds.numerics.weights import Floats
 
@@ -87,14 +88,14 @@ def _values_and_counts(site: Site, unrolled: bool) -> tuple[Any, Any]:
     return value, counts
 
 
-def _read(unrolled: bool, trace: Trace) -> dict[bool, list[tuple[Any, Any]]] | None:
-    sites = [
+def _read(unrolled: bool, factors: list[str], trace: Trace) -> dict[bool, list[tuple[Any, Any]]]:
+    observed = [
         site
         for site in trace.values()
         if site["type"] == "sample" and site["is_observed"] and PINNED not in site["infer"]
     ]
-    if any(map(is_factor, sites)):
-        return None
+    factors[:] = [site["name"] for site in observed if is_factor(site)]
+    sites = [site for site in observed if not is_factor(site)]
     return {
         discrete: [
             tuple(map(jnp.asarray, _values_and_counts(site, unrolled)))
@@ -105,22 +106,30 @@ def _read(unrolled: bool, trace: Trace) -> dict[bool, list[tuple[Any, Any]]] | N
     }
 
 
+def _are_beside_the_data(bound: BoundModel, factors: list[str]) -> bool:
+    """Whether all the data enter the model elsewhere than in these factors."""
+    terms = Terms(bound, {}, 1)
+    reached = {name for name, term in terms.on_data().items() if term.log_density}
+    arrays = [name for name, value in bound.data.items() if not isinstance(value, int)]
+    return bool(reached) and not reached & {*factors} and {*arrays} <= {*terms.routine.names}
+
+
 def observations(bound: BoundModel, unrolled: bool = False) -> Observations | None:
-    """Return None if a factor, or data that move with the parameters, hide what is observed.
+    """Return None if data in a factor, or moving with the parameters, hide what is observed.
 
     With `unrolled`, a Binomial count stands for its trials.
     """
     if bound.family is not None:
         return Observations(Tally.of([_sequence(**bound.data)]), Tally.of([]))
-    rows = Row.many(2, {}, np.random.default_rng(0))
+    rows, factors = Row.many(2, {}, np.random.default_rng(0)), list[str]()
     try:
-        routine = replace(simulator(bound, partial(_read, unrolled), rows, loosely=True), batch=2)
+        routine = simulator(bound, partial(_read, unrolled, factors), rows, loosely=True)
+        if factors and not _are_beside_the_data(bound, factors):
+            return None
     except BayesOddsError:  # the estimate will say what is wrong, if anything is
         return None
-    found = routine.rows(rows)
-    if found is None or not all(
-        np.array_equal(leaf[0], leaf[1], equal_nan=True) for leaf in jax.tree.leaves(found)
-    ):
+    found = replace(routine, batch=2).rows(rows)
+    if not all(np.array_equal(leaf[0], leaf[1], equal_nan=True) for leaf in jax.tree.leaves(found)):
         return None
     first = jax.tree.map(lambda leaf: leaf[0], found)
     return Observations(Tally.of(first[True]), Tally.of(first[False]))

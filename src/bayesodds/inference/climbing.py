@@ -1,0 +1,114 @@
+"""Climb from many points at once, and measure the mode that is reached.
+
+The density is smoothed first: we maximise its mean over four points round a centre, plus the
+log volume they span. Unlike the joint mode, that optimum stays in the bulk of a hierarchical
+posterior, and it exists for kinked and flat densities.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesodds.inference.modes import NEGLIGIBLE, Mode
+from bayesodds.inference.optimise import minimise
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
+
+MOST_PROBED = 32  # axes
+
+
+def _corners(dim: int) -> Floats:
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
+    flipped = signs * np.resize([1.0, -1.0], dim)
+    return np.stack([signs, -signs, flipped, -flipped])
+
+
+@jax.jit
+def _climb(
+    target: Target, centres: Array, log_widths: Array, scales: Array, metric: Array
+) -> tuple[Array, Array, Array]:
+    """Improve each start for a few steps, in units of its `scales` times the shared `metric`."""
+    corners = _corners(target.dim)
+
+    def climb_one(centre: Array, log_width: Array, scale: Array) -> tuple[Array, Array, Array]:
+        def unpack(step: Array) -> tuple[Array, Array]:
+            move, growth = jnp.split(step, 2)
+            return centre + scale * (metric @ move), log_width + growth
+
+        def loss(step: Array) -> Array:
+            middle, log_size = unpack(step)
+            points = middle[None] + corners * jnp.exp(log_size)[None]
+            return -target.map(target.log_joint, points).mean() - log_size.sum()
+
+        step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
+        return *unpack(step), -value
+
+    return target.map(climb_one, centres, log_widths, scales, evaluations=len(corners))
+
+
+def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
+    """Return the multiple of each step at which the density has fallen on both sides."""
+    multiples = 2.0 ** np.arange(48)
+    moves = np.concatenate([[0.0], multiples, -multiples])[:, None, None] * steps
+    heights = target.log_joints(centre + moves.reshape(-1, target.dim)).reshape(moves.shape[:2])
+    fallen = (heights[1:] < heights[0] - 1).reshape(2, len(multiples), -1).all(axis=0)
+    return multiples[fallen.argmax(axis=0)]
+
+
+def measure_mode(target: Target, centre: Floats, log_width: Floats, height: float) -> Mode:
+    """Measure curvature by differences of the gradient, a width apart to step over kinks."""
+    log_width = np.clip(log_width, -300, 300)
+    width = np.exp(log_width)
+    steps = np.diag(width)
+    heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
+    # The four points may straddle a real mode from afar. The centre itself then lies low.
+    peak = target.log_joints(centre[None])[0]
+    height = min(height, peak - target.dim / 2 + log_width.sum())
+    rows = (scores[: target.dim] - scores[target.dim :]) * width / 2
+    usable = np.isfinite(heights).reshape(2, -1).all(axis=0) & np.isfinite(rows).all(axis=1)
+    usable &= np.diag(rows) > 1e-3
+    if len(
+        axes := np.flatnonzero(~usable)[:MOST_PROBED]
+    ):  # flat, or against an edge of the support
+        width[axes] *= probe_widths(target, centre, steps[axes])
+    precision = np.where(np.outer(usable, usable), (rows + rows.T) / 2, np.eye(target.dim))
+    values, vectors = np.linalg.eigh(precision)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-14))
+    factor = width[:, None] * vectors / roots
+    return Mode(
+        centre,
+        factor,
+        (vectors * roots).T / width,
+        height + (np.log(width / roots) - log_width).sum(),
+        peak,
+    )
+
+
+def converge(
+    target: Target, points: Floats, scales: Floats, widths: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Climb from all points until those that could matter have stopped. Returns the best first."""
+    centres, log_widths, metric = points, np.log(widths), np.eye(target.dim)
+    heights = np.full(len(points), -np.inf)
+    for lap in range(16):
+        before = heights
+        centres, log_widths, heights = jax.device_get(
+            _climb(target, centres, log_widths, scales, metric)
+        )
+        if not np.isfinite(heights).any():
+            break
+        gains = np.where(np.isfinite(heights), heights, 0) - np.where(
+            np.isfinite(heights), before, 0
+        )
+        margin = NEGLIGIBLE if lap < 3 else 3.0
+        climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
+        if not climbing.any():
+            break
+        scales = np.exp(np.clip(log_widths, -300, 300))
+        if lap >= 3 and lap % 2:  # slow progress means strong correlations
+            best = int(heights.argmax())
+            gaussian = measure_mode(target, centres[best], log_widths[best], heights[best])
+            metric = gaussian.factor / scales[best][:, None]
+    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    return centres[order], log_widths[order], heights[order]
