@@ -23,6 +23,7 @@ def blocks(page, language):
         "docs/model-index.md",
         "docs/averaging.md",
         "docs/sensitivity.md",
+        "docs/limits.md",
     ],
 )
 def test_python_examples(page, capsys):

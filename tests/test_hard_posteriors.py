@@ -12,6 +12,7 @@ from numpyro import sample
 from scipy import integrate, stats
 
 import bayesodds as bo
+from bayesodds.estimators import auto
 from bayesodds.estimators import problem as budgets
 from bayesodds.inference import search
 from bayesodds.inference.patchwork import fit_patchwork
@@ -27,7 +28,8 @@ def solved(name, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "seeds"), [("far prior peak, 1", 12), ("wide and narrow blob, 5", 4)]
+    ("name", "seeds"),
+    [("far prior peak, 1", 12), ("wide and narrow blob, 5", 4), ("spike amid a slab, 20", 2)],
 )
 def test_modes_that_few_starts_lead_to(name, seeds):
     for seed in range(seeds):
@@ -74,6 +76,12 @@ def test_a_refusal_says_what_the_budget_reached(monkeypatch):
 
 def test_a_proposal_that_misses_the_ends_of_a_ridge_is_caught():
     assert solved("hyperbola, 6").method == "smc"
+
+
+def test_no_result_may_lie_below_mass_that_was_found():
+    doubted = bo.Evidence(-10.0, 0.005, "importance", failures=("heavy tails",))
+    low, near = (bo.Evidence(log_z, 0.005, "smc") for log_z in (-10.1, -10.02))
+    assert [r.reliable for r in auto._not_refuted([doubted, low, near])] == [False, False, True]
 
 
 def test_mass_beyond_float64_in_any_other_prior_is_refused():

@@ -9,7 +9,7 @@ import pytest
 from helpers import FLIPS, assert_right, coin
 from numpyro import factor, sample
 from numpyro.distributions import constraints
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import bayesodds as bo
 from bayesodds.model.binding import bind
@@ -68,12 +68,45 @@ def with_term(term):
         (lambda x, y, limit: factor("f", -len(y) * jnp.log(dist.Normal().cdf(x[0]))), False),
         (lambda x, y, limit: sample("f", dist.Normal(x.sum()), obs=0.5), False),
         (lambda x, y, limit: factor("f", -limit), False),
+        (lambda x, y, limit: factor("f", jnp.where(Y[:2] @ x > 0, 0.0, -jnp.inf)), True),
+        (lambda x, y, limit: factor("f", dist.Normal(x[:1], 1.0).log_prob(x[1:]).sum()), True),
+        (lambda x, y, limit: sample("f", dist.Bernoulli(1.0 * (x[0] < x[1])), obs=1), True),
+        (lambda x, y, limit: sample("f", dist.Bernoulli(dist.Normal().cdf(x[1])), obs=1), False),
     ],
 )
 def test_which_terms_belong_to_the_prior(term, is_prior):
     with computing():
         bound = bind(with_term(term), {"y": Y})
         assert prior_factors(bound, build_target(bound)) == ["f"] * is_prior
+
+
+def sharp(y):
+    factor("f", -50 * ((sample("x", dist.Normal(jnp.zeros(5), 10)) - 1) ** 2).sum())
+
+
+def events(y, span=10.0):
+    rate = sample("rate", dist.Exponential())
+    factor("events", (jnp.log(rate) - 0.1 * y).sum())
+    factor("f", -rate * span)
+
+
+def by_row(y):
+    scale = sample("scale", dist.HalfNormal())
+    factor("f", -scale)
+    sample("y", dist.Normal(sample("means", dist.Normal(jnp.zeros(len(y)), scale))), obs=y)
+
+
+@pytest.mark.parametrize(("model", "found"), [(sharp, []), (events, []), (by_row, ["f"])])
+def test_smooth_factors(model, found):
+    with computing():
+        bound = bind(model, {"y": Y})
+        assert prior_factors(bound, build_target(bound)) == found
+
+
+def positive_half():
+    prior = dist.Normal()
+    prior.support = constraints.positive
+    return prior
 
 
 class Ordered(dist.Distribution):
@@ -100,6 +133,7 @@ def test_ordered_independent_draws():
 @pytest.mark.parametrize(
     "prior",
     [
+        positive_half,
         lambda: dist.TransformedDistribution(dist.Normal(), dist.transforms.PowerTransform(2.0)),
         lambda: dist.MixtureGeneral(
             dist.Categorical(jnp.full(2, 0.5)), [dist.Uniform(0, 1), dist.Uniform(1, 2)]
@@ -161,6 +195,14 @@ def test_an_improper_prior_has_no_draws():
             bo.evidence(NULL, {"y": Y}, method=method)
 
 
+def test_numpyros_clamp_is_not_taken_for_an_improper_posterior():
+    def model(y):
+        odds = sample("odds", dist.Normal().mask(False), infer={"shared_improper": True})
+        sample("y", dist.Bernoulli(1 / (1 + jnp.exp(-odds))), obs=y)
+
+    assert_right(bo.evidence(model, FLIPS), special.betaln(6, 3))
+
+
 def test_an_improper_posterior_is_refused():
     def hierarchy(y):
         flat = dist.Normal().mask(False)
@@ -168,6 +210,6 @@ def test_an_improper_posterior_is_refused():
         sample("y", dist.Normal(sample("means", dist.Normal(jnp.zeros(4), scale))), obs=y)
 
     with pytest.raises(bo.ModelError, match="'log_scale' is improper too"):
-        bo.evidence(hierarchy, {"y": 4 * Y})
+        bo.evidence(hierarchy, {"y": 2 * Y})
     with pytest.raises(bo.ModelError, match="'sigma' is improper too"):
         bo.evidence(partial(NULL, power=-3.0), {"y": Y})

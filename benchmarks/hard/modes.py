@@ -86,11 +86,22 @@ def spikes_and_slabs(size: int) -> Problem:
     return Problem(model, {"y": y}, np.log(each).sum())
 
 
+def concentric(size: int) -> Problem:
+    def model(y: Array) -> None:
+        x = sample("x", dist.Normal(jnp.zeros(size)))
+        slab, spike = (dist.Normal(x, width).log_prob(y).sum() for width in (0.1, 0.01))
+        factor("y", jnp.logaddexp(slab, np.log(5) + spike))
+
+    slab, spike = size * stats.norm.logpdf(0, 0, np.hypot(1, [0.1, 0.01]))
+    return Problem(model, {"y": np.zeros(size)}, np.logaddexp(slab, np.log(5) + spike))
+
+
 PROBLEMS = {
     "2 blobs, 2": partial(blobs, 2, (1.0, 0.05), (0.3, 0.7)),
     "3 blobs, 10": partial(blobs, 10, (0.5, 0.4, 0.3), (0.05, 0.25, 0.7)),
     "wide and narrow blob, 5": partial(blobs, 5, (1.0, 0.3), (0.2, 0.8)),
     "2 blobs, 50": partial(blobs, 50, (0.3, 0.3), (0.9, 0.1)),
+    "spike amid a slab, 20": partial(concentric, 20),
     "256 signs, 8": partial(squares, 8),
     "faint frequency, 3": partial(frequency, 0.6),
     "clear frequency, 3": partial(frequency, 1.5),

@@ -79,8 +79,19 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
         yield problem.charge(grid.estimate(problem))
 
 
+def _not_refuted(results: Iterable[Evidence]) -> Iterator[Evidence]:
+    """An unbiased estimate may fail by missing mass, but what it did find is there."""
+    floor = -np.inf
+    for result in results:
+        if result.reliable and result.log_z + _AGREEMENT * result.se < floor:
+            result = replace(result, failures=("an earlier attempt found more mass",))
+        if result.method in ("importance", "smc"):
+            floor = np.fmax(floor, result.log_z - 2 * _AGREEMENT * result.se)
+        yield result
+
+
 def _climb(problem: Problem) -> Evidence:
-    return best_of(_ladder(problem))
+    return best_of(_not_refuted(_ladder(problem)))
 
 
 def estimate(problem: Problem) -> Evidence:

@@ -6,11 +6,12 @@ from bayesodds.errors import ModelError
 from bayesodds.estimators.problem import Problem
 
 _LOG_STEPS = np.array([40.0, 80.0])  # far out for a log scale, and still within float64
+_DEPTH = 20.0  # nats; a lower floor may be only NumPyro's clamp on probabilities
 _WIDTHS = np.array([1e4, 1e8])
 
 
 def check_propriety(problem: Problem) -> None:
-    """Follow each improper coordinate outward from the mode, however low the density has sunk.
+    """Follow each improper coordinate outward from the mode, and see that its mass dies away.
 
     Any floor has infinite mass, as that of a hierarchy's scale near 0 does under 1 / scale.
     """
@@ -26,8 +27,9 @@ def check_propriety(problem: Problem) -> None:
         )
         points = np.tile(mode.centre, (distances.size, 1))
         points[:, axis] += distances.ravel()
-        near, far = (target.log_joints(points) + np.log(np.abs(distances.ravel()))).reshape(-1, 2).T
-        if (np.isfinite(far) & (far > near - 0.01) & (far > mode.peak - 1e4)).any():
+        near, far = target.log_joints(points).reshape(-1, 2).T
+        gain = np.log(distances[0, 1::2] / distances[0, ::2])
+        if ((near > mode.peak - _DEPTH) & (far + np.tile(gain, 2) > near - 0.01)).any():
             raise ModelError(
                 f"The posterior of {str(layout.by_coordinate('name')[axis])!r} is improper too: "
                 "the data leave it infinite mass toward one end. Give it a proper prior."

@@ -98,7 +98,11 @@ def chain_error(log_terms: Floats) -> float:
     if not np.isfinite(log_terms.max()):
         return float("inf")
     ratios = np.exp(log_terms - log_mean_exp(log_terms))
-    return float(ratios.std() / np.sqrt(chain_size(ratios)))
+    size = chain_size(ratios)
+    # Slow chains overstate their effective size, so their own means must agree as closely.
+    slow = len(ratios) >= 8 and size < ratios.size / 8
+    between = run_error(log_mean_exp(log_terms, axis=1)) if slow else 0.0
+    return max(float(ratios.std() / np.sqrt(size)), between)
 
 
 def worst_r_hat(points: Floats) -> float:

@@ -40,8 +40,9 @@ class Modes:
 
 
 def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
-    """Return the index of the mode nearest to each point."""
-    return np.argmin([mode.distance(points) for mode in modes], axis=0)
+    """Return the index of the mode whose Gaussian is highest at each point."""
+    depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]
+    return np.argmin(depths, axis=0)
 
 
 def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) -> bool:

@@ -4,6 +4,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from bayesodds.inference.modes import Mode
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
@@ -38,6 +39,32 @@ def mirror_images(target: Target, centre: Floats, peak: float) -> Floats:
     return points[target.log_joints(points) > peak - _DEPTH]
 
 
+def _beyond_valleys(heights: Floats, places: Floats) -> Floats:
+    """Keep the heights, in rows sorted by place, that a valley parts from place 0."""
+    rightward = np.minimum.accumulate(np.where(places >= 0, heights, np.inf), axis=1)
+    leftward = np.minimum.accumulate(np.where(places <= 0, heights, np.inf)[:, ::-1], axis=1)
+    return np.where(heights > np.minimum(rightward, leftward[:, ::-1]) + _VALLEY, heights, -np.inf)
+
+
+def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
+    """Find a spike amid a slab, or a slab round a spike, as a second hump in the mass by radius.
+
+    Returns each one's width in units of the mode's, and how far its log mass lies above.
+    """
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (2, target.dim))
+    rays, sizes = np.concatenate([signs, -signs]) @ mode.factor.T, 2.0 ** (np.arange(-24, 25) / 2)
+    heights = target.log_joints(
+        (mode.centre + np.multiply.outer(sizes, rays)).reshape(-1, target.dim)
+    )
+    masses = np.maximum(heights.reshape(len(sizes), -1).mean(axis=1), -1e100)
+    masses += target.dim * np.log(sizes)
+    near = np.abs(np.log(sizes)) < 1
+    own = np.where(near, masses, -np.inf).argmax()
+    beyond = _beyond_valleys(masses[None], sizes[None] - sizes[own])[0]
+    sides = (np.where(side, beyond, -np.inf) for side in (sizes < sizes[own], sizes > sizes[own]))
+    return [(sizes[s.argmax()], s.max() - masses[own]) for s in sides if np.isfinite(s.max())]
+
+
 def humps(target: Target, pool: Floats, centre: Floats, peak: float) -> Floats:
     """Move each coordinate of a mode across its prior, and return the tops beyond a valley."""
     count = int(min(_SCAN_NANOSECONDS / (target.cost * target.dim), 2**22 / target.dim**2, 64))
@@ -50,10 +77,8 @@ def humps(target: Target, pool: Floats, centre: Floats, peak: float) -> Floats:
     points = np.tile(centre, (*values.shape, 1))
     points[np.arange(target.dim), :, np.arange(target.dim)] = values
     heights = target.log_joints(points.reshape(-1, target.dim)).reshape(values.shape)
-    rightward = np.minimum.accumulate(np.where(centre <= values.T, heights.T, np.inf))
-    leftward = np.minimum.accumulate(np.where(centre >= values.T, heights.T, np.inf)[::-1])[::-1]
-    floors = np.minimum(rightward, leftward).T
-    beyond = np.where((heights > floors + _VALLEY) & (heights > peak - _DEPTH), heights, -np.inf)
+    beyond = _beyond_valleys(heights, values - centre[:, None])
+    beyond[heights < peak - _DEPTH] = -np.inf
     tops = beyond.max(axis=1)
     axes = np.argsort(-tops)[: np.isfinite(tops).sum()]
     return points[axes, beyond.argmax(axis=1)[axes]]

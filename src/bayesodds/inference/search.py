@@ -50,6 +50,10 @@ def _record(
     modes.sort(key=lambda mode: -mode.log_mass)
 
 
+def _alike(first: Mode, second: Mode) -> bool:
+    return bool(abs(np.log(first.widths / second.widths).mean()) < 0.7)
+
+
 def _together(target: Target) -> int:
     """Return how many starts climb in one batch."""
     return 32 if is_cheap_to_search(target) else 8 if target.cost < 1e6 else 4
@@ -103,6 +107,13 @@ class _Search:
             mode.scanned = True
             if not len(pool):
                 return
+            for size, gain in scouting.other_sizes(self._target, mode):
+                factors = size * mode.factor, mode.unfactor / size
+                twin = Mode(
+                    mode.centre, *factors, mode.log_mass + gain, mode.peak, _MIXTURE_HITS, True
+                )
+                if not any(m.distance(twin.centre) < 2 and _alike(m, twin) for m in self.modes):
+                    self.modes[:] = sorted([*self.modes, twin], key=lambda m: -m.log_mass)
             tops = np.concatenate(
                 [
                     scouting.mirror_images(self._target, mode.centre, mode.peak),

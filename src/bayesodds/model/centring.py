@@ -15,7 +15,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from bayesodds.model.distributions import unwrap
+from bayesodds.model.distributions import is_known_to_be_normalised, unwrap
 from bayesodds.model.placing import place, stick_shapes
 from bayesodds.numerics.weights import Floats
 
@@ -183,7 +183,8 @@ def place_centred(
     value, log_density, log_jacobian = place(fn, origin + unit * standard)
     event_axes = tuple(range(-fn.event_dim, 0))
     log_volume = jnp.log(unit * slope).sum(event_axes)
-    if type(base) is dist.Normal:  # deep in a funnel, value - location has no digits left
+    # Deep in a funnel, value - location has no digits left.
+    if type(base) is dist.Normal and is_known_to_be_normalised(base):
         residual = jnp.where(active, standard, (free - location) / scale)
         log_density = (-(residual**2 + np.log(2 * np.pi)) / 2 - jnp.log(scale)).sum(event_axes)
     return (

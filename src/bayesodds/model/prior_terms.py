@@ -6,36 +6,42 @@ it is either a cut, or stands beside a likelihood and ignores how many rows that
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 
 from bayesodds.errors import BayesOddsError
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.checks import is_factor
+from bayesodds.model.distributions import unwrap
 from bayesodds.model.edits import PINNED
-from bayesodds.model.routine import Routine
 from bayesodds.model.simulation import Row, Trace, simulator
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
 _DRAWS = 4096
+_MOST_LEVELS = 32  # of a cut, which may be a sum of several
 _CUT_DEPTH = 30.0  # nats; people write -1e10 and the like for minus infinity
 
 
 class _Term(NamedTuple):
     log_density: Any
     value: Any  # of an observed site; for a factor, the log density again
+    gate: Any  # the log density, if the site could be a cut: a factor or JAGS's "ones trick"
 
 
 def _read(trace: Trace) -> dict[str, _Term]:
     def term(site: dict[str, Any]) -> _Term:
         scale = 1.0 if site["scale"] is None else site["scale"]
         log_density: Array = jnp.sum(scale * site["fn"].log_prob(site["value"]))
-        return _Term(log_density, log_density if is_factor(site) else jnp.sum(site["value"]))
+        value = log_density if is_factor(site) else jnp.sum(site["value"])
+        ones = isinstance(unwrap(site["fn"])[0], dist.BernoulliProbs)
+        return _Term(log_density, value, log_density if ones else value)
 
     return {
         name: term(site)
@@ -49,24 +55,21 @@ class Terms:
 
     def __init__(self, bound: BoundModel, given: dict[str, Floats], count: int) -> None:
         self._bound, self.rows = bound, Row.many(count, given, np.random.default_rng(0))
-        self.routine = self._trace(bound)
-
-    def _trace(self, bound: BoundModel) -> Routine:
-        return simulator(bound, _read, self.rows, loosely=True)
+        self.routine = simulator(bound, _read, self.rows, loosely=True)
 
     def _reached(self, positions: list[int], or_constants: bool = False) -> dict[str, _Term]:
         program = self.routine.program
         return jax.tree.unflatten(program.code.outputs, program.reach(positions, or_constants)[0])
 
-    def on_data(self) -> dict[str, _Term]:
-        """Arrays that the model closes over may be data too."""
+    def on_data(self, or_arrays: bool = True) -> dict[str, _Term]:
+        """With `or_arrays`, any array that the model is set with or closes over may be data."""
         names, hyperparameters = self.routine.names, self._bound.hyperparameters
         data = [
             i
             for i, name in enumerate(names)
-            if name not in hyperparameters or np.size(hyperparameters[name]) > 1
+            if name not in hyperparameters or (or_arrays and np.size(hyperparameters[name]) > 1)
         ]
-        return self._reached(data, or_constants=True)
+        return self._reached(data, or_arrays)
 
     def on_latents(self, names: set[str], drawn: bool) -> dict[str, _Term]:
         """`drawn` stands for all the latents that are not given."""
@@ -74,9 +77,8 @@ class Terms:
         given = [first + 1 + i for i, name in enumerate(sorted(self.rows.given)) if name in names]
         return self._reached(given + [first] * drawn)
 
-    def values(self, routine: Routine | None = None) -> dict[str, Floats]:
-        found = (routine or self.routine).rows(self.rows)
-        return {name: term.log_density for name, term in found.items()}
+    def values(self) -> dict[str, Floats]:
+        return {name: term.log_density for name, term in self.routine.rows(self.rows).items()}
 
     def with_more_data(self) -> dict[str, Floats] | None:
         """Return the values with every row twice, or None if the model cannot take that."""
@@ -87,16 +89,20 @@ class Terms:
         def counted(leaf: Any) -> Any:
             return 2 * leaf if type(leaf) is int else doubled(leaf)
 
-        for change in (counted, doubled):
+        given, data = self.rows.given, self._bound.data
+        lengths = {len(leaf) for leaf in jax.tree.leaves(data) if np.ndim(leaf)}
+        by_row = {n: np.hstack([v, v]) for n, v in given.items() if {*v.shape[1:2]} & lengths}
+        for change, latents in product((counted, doubled), (given, given | by_row)):
             with suppress(BayesOddsError):
-                more = replace(self._bound, data=jax.tree.map(change, self._bound.data))
-                return self.values(self._trace(more))
+                more = replace(self._bound, data=jax.tree.map(change, data))
+                return Terms(more, latents, len(self.rows.seed)).values()
         return None
 
 
-def _is_cut(values: Floats) -> bool:
-    inside = values > values.max() - _CUT_DEPTH
-    return not inside.all() and np.ptp(values[inside] if inside.any() else 0.0) < 1e-9
+def _is_cut(values: Floats, least_inside: int) -> bool:
+    inside = values[values > values.max() - _CUT_DEPTH]
+    flat = not len(inside) or np.ptp(inside) < 1e-9
+    return flat and least_inside <= len(inside) < len(values) and len({*values}) <= _MOST_LEVELS
 
 
 def prior_factors(bound: BoundModel, target: Target) -> list[str]:
@@ -104,29 +110,33 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
     layout = target.layout
     if not layout.factors and len(layout.observed) < 2:
         return []
-    count = min(_DRAWS, max(int(1e9 / target.cost), 64))
-    given = {latent.name: np.zeros((count, *latent.shape)) for latent in layout.latents}
+    count, given = min(_DRAWS, max(int(1e9 / target.cost), 64)), {}
+    if layout.latents:
+        points = target.prior_draws(count, np.random.default_rng(0))[0]
+        given = target.constrain(points, latents_only=True)
     terms = Terms(bound, given, count)
     observed = [name for name, _ in layout.observed if name not in bound.edits.pinned]
-    on_data, on_latents = terms.on_data(), terms.on_latents(set(given), drawn=True)
+    on_data, on_given_data = terms.on_data(), terms.on_data(or_arrays=False)
+    on_latents = terms.on_latents(set(given), drawn=True)
     on_improper = terms.on_latents({one.name for one in layout.latents if one.improper}, False)
     suspects = [
         name
         for name in observed
-        if on_latents[name].value
-        and not on_data[name].log_density
+        if on_latents[name].gate
+        and not on_given_data[name].log_density
         and not on_improper[name].log_density
     ]
     if not suspects:
         return []
-    if given:
-        points = target.prior_draws(count, np.random.default_rng(0))[0]
-        terms.rows = terms.rows._replace(given=target.constrain(points, latents_only=True))
     values = terms.values()
-    found = [name for name in suspects if _is_cut(values[name])]
-    beside_data = bool(bound.data) and any(on_data[name].log_density for name in observed)
-    if beside_data and found != suspects and (more := terms.with_more_data()) is not None:
-        found = [n for n in suspects if n in found or np.array_equal(values[n], more[n], True)]
+    # A likelihood with a narrow support also looks like a cut, until two draws fall within it.
+    found = [n for n in suspects if _is_cut(values[n], 2 * on_data[n].log_density)]
+    smooth = [
+        n for n in suspects if n not in found and on_latents[n].value and not on_data[n].log_density
+    ]
+    beside = any(on_given_data[n].log_density for n in observed if n not in layout.factors)
+    if smooth and beside and (more := terms.with_more_data()) is not None:
+        found += [name for name in smooth if np.array_equal(values[name], more[name], True)]
     # A constant beside them may be what normalises them.
     constants = [
         name

@@ -168,7 +168,8 @@ class Program:
         jaxpr, count = self.code.jaxpr, len(self.constants)
         inputs = [*jaxpr.constvars, *jaxpr.invars]
         reached, equations = {id(inputs[count + position]) for position in positions}, []
-        reached.update(map(id, inputs[:count] if or_constants else ()))
+        if or_constants:  # a single number is no likelier to be data than a literal is
+            reached.update(id(variable) for variable in inputs[:count] if variable.aval.size > 1)
         for equation in jaxpr.eqns:
             if any(id(variable) in reached for variable in equation.invars):
                 reached.update(map(id, equation.outvars))

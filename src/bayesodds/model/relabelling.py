@@ -23,6 +23,7 @@ from bayesodds.numerics.weights import Floats
 
 MAX_COMPONENTS = 32
 _MOST_TRIED = 256  # choices of axes, for one number of components
+_OWN_STREAM = 2**31 - 1  # small numbers would repeat the keys that the sites get
 Axis = tuple[str, int]  # a site, and an axis of its value
 
 
@@ -113,7 +114,9 @@ def fold(target: Target, symmetry: Symmetry, near_mode: Floats) -> Target | None
     def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Any]:
         point, findings = target.forwards(arguments, seed)
         values = target.density(arguments, target.centring, point).values
-        noise = jax.random.gumbel(jax.random.fold_in(jax.random.key(seed), 1), (symmetry.count,))
+        noise = jax.random.gumbel(
+            jax.random.fold_in(jax.random.key(seed), _OWN_STREAM), (symmetry.count,)
+        )
         order = jnp.argsort(scores(values) + noise)
         values = symmetry.permuted({name: values[name] for name in latents}, order, jnp)
         return symmetry.flatten(values), findings
