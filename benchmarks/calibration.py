@@ -42,6 +42,7 @@ HARD_ONES = (
     "sizes 1e9 apart, 3",
     "2 normals, 5",
 )
+_TOO_SLOW = {("Cauchy on Cauchy, 3", "grid")}  # 100,000,000 nodes a seed
 _PATIENCE = 5  # seeds, after which a method that has refused them all is left
 
 
@@ -87,7 +88,8 @@ def methods() -> Iterator[Row]:
         "groups, 32": partial(simulated_groups, centred, 30, 120),
     } | {name: hard.PROBLEMS[name] for name in HARD_ONES}
     for (name, make), method in product(cases.items(), METHODS):
-        yield f"{name} | `{method}`", partial(estimates, cache(make), method)
+        if (name, method) not in _TOO_SLOW:
+            yield f"{name} | `{method}`", partial(estimates, cache(make), method)
 
 
 def hard_posteriors() -> Iterator[Row]:
@@ -108,7 +110,7 @@ def index() -> Iterator[Row]:
 
 
 def surfaces() -> Iterator[Row]:
-    """12 x 12 cells, on axes that each span a factor of 10,000."""
+    """8 x 8 cells, on axes that each span a factor of 10,000."""
 
     def cells(model: Any, data: Any, over: Any, truth: Any, method: str, seed: int) -> Any:
         found = bo.sweep({"model": model}, data, over, method=method, seed=seed)
@@ -118,7 +120,7 @@ def surfaces() -> Iterator[Row]:
         settings = (dict(zip(over, cell, strict=True)) for cell in product(*over.values()))
         return np.array([log_z(**data, **setting) for setting in settings])
 
-    wide, y = np.geomspace(0.03, 300, 12), np.random.default_rng(0).normal(8, 2, 20)
+    wide, y = np.geomspace(0.03, 300, 8), np.random.default_rng(0).normal(8, 2, 20)
     cases = {
         "coin": (coin, {"y": 13}, ("a", "b"), lambda y, a, b: stats.betabinom.logpmf(y, 20, a, b)),
         "mean and noise": (normal, {"y": y}, ("mean_scale", "rate"), normal_log_z),

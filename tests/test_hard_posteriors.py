@@ -53,6 +53,15 @@ def test_labels_are_folded_for_the_estimate_and_unfolded_in_the_draws():
     assert stats.chisquare(counts).pvalue > 0.001
 
 
+def test_a_climb_that_stalls_on_widths_far_apart_is_finished():
+    for seed in range(6):
+        assert solved("widths 1e9 apart, 10", seed=seed).method == "importance"
+
+
+def test_both_branches_of_a_thin_ridge_are_counted():
+    assert solved("hyperbola, 2").draws["a"].mean() == pytest.approx(0, abs=0.2)
+
+
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
     monkeypatch.setattr(search, "_together", lambda target: 1)  # as dear models have few
     for seed in range(4):

@@ -12,7 +12,7 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.smc import Tempering
 from bayesodds.inference.diagnostics import TAME_WEIGHT
 
-_CHECK_NANOSECONDS = 3e10
+_GRID_NANOSECONDS, _CHECK_NANOSECONDS = 2e9, 3e10
 _CHECK_EVALUATIONS = 1e6  # roughly, times the root of the dimension
 _AGREEMENT = 3.0  # standard errors
 
@@ -45,7 +45,7 @@ def _checked(problem: Problem, result: Evidence) -> Iterator[Evidence]:
     allowance = min(_CHECK_NANOSECONDS / problem.pace, problem.long_budget)
     if (
         not result.reliable
-        or result.diagnostics.get("largest_weight", np.inf) < TAME_WEIGHT
+        or result.diagnostics["largest_weight"] < TAME_WEIGHT
         or not target.layout.can_draw_prior
         or allowance < _CHECK_EVALUATIONS * np.sqrt(target.dim)
     ):
@@ -54,7 +54,9 @@ def _checked(problem: Problem, result: Evidence) -> Iterator[Evidence]:
     tempering = Tempering(problem)
     second = tempering.result(allowance)
     gap = second.log_z - result.log_z  # runs that fail fall short, so only an excess is a sign
-    if not second.reliable and not gap > _AGREEMENT * np.hypot(second.se, result.se):
+    unseen = tempering.share_beyond(result.log_z + np.log(result.diagnostics["largest_weight"]))
+    refuted = unseen > result.se or gap > _AGREEMENT * np.hypot(second.se, result.se)
+    if not second.reliable and not refuted:
         yield result
         return
     yield replace(result, failures=("its proposal may miss a part of the posterior",))
@@ -63,7 +65,9 @@ def _checked(problem: Problem, result: Evidence) -> Iterator[Evidence]:
 
 def _ladder(problem: Problem) -> Iterator[Evidence]:
     if (dim := problem.target.dim) <= 2:
-        yield problem.charge(grid.estimate(problem))
+        # Narrow modes far apart would need millions of nodes.
+        limit = np.inf if len(problem.modes.found) == 1 else _GRID_NANOSECONDS
+        yield problem.charge(grid.estimate(problem, limit))
     modes, tempered = problem.landscape.modes, False
     # Chains cannot weigh separated modes, and no proposal can cover those that were not found.
     methods = [importance.estimate] * (not modes.failures)
@@ -75,7 +79,7 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
         yield problem.charge(Tempering(problem).result(problem.long_budget))
     if len(modes.found) > 1 and not modes.failures:  # the modes may be bumps on one ridge
         yield problem.charge(bridge.estimate(problem))
-    if 2 < dim <= grid.MAX_DIM:
+    if dim <= grid.MAX_DIM and (dim > 2 or len(problem.modes.found) > 1):
         yield problem.charge(grid.estimate(problem))
 
 

@@ -35,20 +35,20 @@ def _shifted(problem: Problem, mesh: Mesh) -> Floats:
     return np.array(estimates)
 
 
-def estimate(problem: Problem) -> Evidence:
+def estimate(problem: Problem, most_nanoseconds: float = np.inf) -> Evidence:
     target, dim = problem.target, problem.target.dim
     if dim > MAX_DIM:
         raise NotApplicableError(
             f"Method 'grid' takes at most {MAX_DIM} continuous parameters, and this model has "
             f"{dim}. Use method 'auto'."
         )
-    modes = problem.modes.found
+    modes, budget = problem.modes.found, min(problem.budget, most_nanoseconds / target.cost)
     mesh, points, parts, log_mass, error, evaluations, failures = integrate(
         target,
         modes,
         _FIRST_NODES[dim],
         problem.goal,
-        problem.budget,
+        budget,
         problem.report,
         cheap_nodes=_CHEAP_NANOSECONDS / problem.pace,
     )

@@ -135,6 +135,14 @@ class Tempering:
                 more = np.clip(1.1 * needed, _FIRST_RUNS, count if patched else 2 * count)
                 self._add(int(min(more, affordable)))
 
+    def share_beyond(self, log_weight: float) -> float:
+        """Return the share of the posterior at which the earlier proposal's weights are higher."""
+        if self._proposal is None or not len(self._log_z):
+            return 0.0
+        points = self._reservoir.points
+        heights = self._target.log_joints(points) - log_weight
+        return float(np.mean(heights > self._proposal.log_density(points)))
+
     def result(self, budget: float) -> Evidence:
         """Work until `budget` evaluations have been made in all. May be called again with more."""
         problem, particles = self._problem, self._particles

@@ -98,14 +98,18 @@ def converge(
         )
         if not np.isfinite(heights).any():
             break
+        # A steep start can shrink a width until it moves nothing, and the climb would stall.
+        least = np.log(1e-13 * np.abs(centres) + 1e-130)
+        collapsed = (log_widths < least).any(axis=1) & np.isfinite(heights)
+        log_widths = np.where(log_widths < least, least + 7, log_widths)
         gains = np.where(np.isfinite(heights), heights, 0) - np.where(
             np.isfinite(heights), before, 0
         )
         margin = NEGLIGIBLE if lap < 3 else 3.0
         climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
-        if not climbing.any():
+        if not climbing.any() and not collapsed[heights.argmax()]:
             break
-        scales = np.exp(np.clip(log_widths, -300, 300))
+        scales = np.exp(np.minimum(log_widths, 300))
         if lap >= 3 and lap % 2:  # slow progress means strong correlations
             best = int(heights.argmax())
             gaussian = measure_mode(target, centres[best], log_widths[best], heights[best])

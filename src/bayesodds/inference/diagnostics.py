@@ -72,6 +72,9 @@ def replicate_error(log_terms: Floats) -> float:
         return float("inf")
     ratios = np.exp(means - log_mean_exp(means))
     spread = widening(len(means)) * ratios.std(ddof=1) / np.sqrt(len(means))
+    # Where Sobol points gain little, a spread below that of independent draws is mostly luck.
+    if spread > 0.5 * (independent := independent_error(log_terms)):
+        spread = max(spread, 0.9 * independent)
     common = min(_COMMON, log_terms.size // 8)
     top = np.sort(np.partition(normalise(log_terms).ravel(), -common)[-common:])
     largest = top[-_RARE:] - top[0]
@@ -98,11 +101,9 @@ def chain_error(log_terms: Floats) -> float:
     if not np.isfinite(log_terms.max()):
         return float("inf")
     ratios = np.exp(log_terms - log_mean_exp(log_terms))
-    size = chain_size(ratios)
-    # Slow chains overstate their effective size, so their own means must agree as closely.
-    slow = len(ratios) >= 8 and size < ratios.size / 8
-    between = run_error(log_mean_exp(log_terms, axis=1)) if slow else 0.0
-    return max(float(ratios.std() / np.sqrt(size)), between)
+    # Short chains overstate their effective size, so their own means must agree as closely.
+    between = run_error(log_mean_exp(log_terms, axis=1)) if len(ratios) >= 8 else 0.0
+    return max(float(ratios.std() / np.sqrt(chain_size(ratios))), between)
 
 
 def worst_r_hat(points: Floats) -> float:

@@ -31,7 +31,7 @@ class Particles:
         self._landscape, self._written = landscape, landscape.written
         self._rng, self.size = rng, _FIRST_PARTICLES
         self._path = Path(landscape.target, np.zeros(landscape.target.dim, bool))
-        self._single = len(landscape.modes.found) == 1
+        self._single = len(landscape.modes.found) == 1 and not self._written.layout.mixes
         self.stages, self.evaluations = list[Stage](), 0.0
 
     def _prior(self, count: int) -> Floats:

@@ -60,6 +60,8 @@ def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
     masses += target.dim * np.log(sizes)
     near = np.abs(np.log(sizes)) < 1
     own = np.where(near, masses, -np.inf).argmax()
+    if not masses[own] > max(masses[own - 1], masses[own + 1]):  # the rays leave a curved ridge
+        return []
     beyond = _beyond_valleys(masses[None], sizes[None] - sizes[own])[0]
     sides = (np.where(side, beyond, -np.inf) for side in (sizes < sizes[own], sizes > sizes[own]))
     return [(sizes[s.argmax()], s.max() - masses[own]) for s in sides if np.isfinite(s.max())]
