@@ -5,7 +5,7 @@ import pytest
 
 import bayesodds as bo
 from bayesodds.edges.config import DataFile
-from bayesodds.edges.tables import load_table
+from bayesodds.edges.tables.arguments import load_new_table, load_table
 
 CLEAN = "y,dose,note\n1,0.5,a\n0,-2.25,b\n1,3,c\n"
 
@@ -47,14 +47,39 @@ def test_one_column_of_decimal_commas(tmp_path):
     assert load(tmp_path, "y\n0,5\n2,25\n", {"y": "y"}).arrays["y"].tolist() == [0.5, 2.25]
 
 
-def test_another_encoding_is_asked_for_and_then_read(tmp_path):
-    with pytest.raises(bo.InputError, match="set encoding"):
-        load(tmp_path, CLEAN, saved_as="utf-16")
-    assert load(tmp_path, CLEAN, saved_as="utf-16", encoding="utf-16").arrays["y"].tolist() == [
-        1,
-        0,
-        1,
-    ]
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-16", "cp1252"])
+def test_usual_encodings(tmp_path, saved_as):
+    loaded = load(tmp_path, "Größe\r\n1\r\n0\r\n", {"y": "größe"}, saved_as)
+    assert loaded.arrays["y"].tolist() == [1, 0]
+
+
+def test_another_encoding_is_read_when_named(tmp_path):
+    loaded = load(tmp_path, "доза\n2\n", {"y": "доза"}, "cp1251", encoding="cp1251")
+    assert loaded.arrays["y"].tolist() == [2]
+
+
+def test_labels_and_groups(tmp_path):
+    text = "ward,result,coin\nb,cured,H\nA,died,T\nB ,Cured,heads\n"
+    columns, options = {"g": "ward", "y": "result", "c": "coin"}, {"success": {"y": "cured"}}
+    loaded = load(tmp_path, text, columns, groups=["g"], **options)
+    assert {name: a.tolist() for name, a in loaded.arrays.items()} == {
+        name: [1, 0, 1] for name in "gyc"
+    }
+    assert "g has 2 groups: 0 = A, 1 = b. y has 2 successes in 3." in loaded.summary
+
+    source = DataFile(path="t.csv", columns=columns, groups=["g"], **options)
+    (tmp_path / "new.csv").write_text("ward\nb\n")
+    assert load_new_table(tmp_path, source, loaded, "new.csv", ["y", "c"])["g"].tolist() == [1]
+    (tmp_path / "new.csv").write_text("ward\nC\n")
+    with pytest.raises(bo.InputError, match=r"line 2.*not one of the fitted groups"):
+        load_new_table(tmp_path, source, loaded, "new.csv", ["y", "c"])
+
+
+def test_columns_by_position(tmp_path):
+    for text in (CLEAN, CLEAN.partition("\n")[2], "Trial 3\n\n" + CLEAN):
+        assert load(tmp_path, text, {"x": 2}).arrays["x"].tolist() == [0.5, -2.25, 3.0]
+    with pytest.raises(bo.InputError, match="two columns or be a decimal mark"):
+        load(tmp_path, "0,5\n2,25\n", {"x": 1})
 
 
 def test_standardise(tmp_path):
@@ -73,6 +98,7 @@ def test_standardise(tmp_path):
         (CLEAN.replace(",b", ',"b'), "end of data"),
         ('y,dose\n1,"1,250"\n0,900\n', "line 2.*decimal or thousands"),
         ("y;dose\n1;1.250\n0;900\n", "line 2.*decimal or thousands"),
+        ("id,y,dose\na,1,2\nb,0,3\nTotal,1,5\n", "line 4 begins 'Total'"),
         ("y,dose,dose\n1,2,3\n", "two columns"),
         ("y,dose\n", "no row"),
         ("", "no column"),

@@ -1,12 +1,15 @@
 """The command line."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from bayesodds import __version__
 from bayesodds.comparison.table import printable
+from bayesodds.edges.proportion_command import proportion
 from bayesodds.errors import BayesOddsError, InputError
 
 app = typer.Typer(
@@ -103,7 +106,19 @@ def _run(
         raise InputError("\n".join(outcome.answers.errors))
 
 
-@app.command()
+def _command(function: Callable[..., None]) -> None:
+    """Add a command whose refusals are one message, with no traceback."""
+
+    @app.command()
+    @wraps(function)
+    def refusing(**options: Any) -> None:
+        try:
+            function(**options)
+        except (BayesOddsError, OSError) as error:
+            typer.echo(printable(f"Error: {error}"), err=True)
+            raise typer.Exit(1) from None
+
+
 def run(
     config: Annotated[Path, typer.Argument(help="A TOML file that names the data and the models.")],
     out: Annotated[
@@ -122,8 +137,8 @@ def run(
     process_id: Annotated[int | None, typer.Option(help="Which this is, from 0.")] = None,
 ) -> None:
     """Compare the models of a config, print the table and write a run folder."""
-    try:
-        _run(config, out, overwrite, device, _Cluster(coordinator, processes, process_id))
-    except (BayesOddsError, OSError) as error:
-        typer.echo(printable(f"Error: {error}"), err=True)
-        raise typer.Exit(1) from None
+    _run(config, out, overwrite, device, _Cluster(coordinator, processes, process_id))
+
+
+_command(run)
+_command(proportion)

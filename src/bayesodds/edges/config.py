@@ -32,6 +32,7 @@ from bayesodds.options import (
 MAX_CONFIG_BYTES = 20_000_000
 MAX_AXIS_VALUES = 100_000_000
 _OTHER, _TABLE = "<other>", "<table>"
+_Key = str | Annotated[int, Field(ge=1)]  # a column's name or position
 
 
 class _Section(BaseModel):
@@ -77,15 +78,23 @@ class DataFile(_Section):
 
     path: str
     columns: Annotated[
-        dict[str, str | Annotated[list[str], Field(min_length=1)]], Field(min_length=1)
+        dict[str, _Key | Annotated[list[_Key], Field(min_length=1)]], Field(min_length=1)
     ]
     standardise: list[str] = []
-    encoding: str = "utf-8-sig"
+    success: dict[str, str] = {}
+    groups: list[str] = []
+    sheet: str | None = None
+    encoding: str | None = None
 
     @model_validator(mode="after")
-    def _standardises_known_arguments(self) -> Self:
+    def _names_known_arguments(self) -> Self:
         for name in self.standardise:
             _check_choice("argument to standardise", name, tuple(self.columns))
+        for name in (*self.success, *self.groups):
+            _check_choice("argument", name, tuple(self.columns))
+        for name in self.groups:
+            if isinstance(self.columns[name], list) or name in (*self.success, *self.standardise):
+                raise ValueError(f"the groups {name!r} must be one column, taken as it stands.")
         return self
 
 

@@ -13,7 +13,7 @@ from bayesodds.edges.config import Config
 from bayesodds.edges.models import Workshop
 from bayesodds.edges.questions import Answers, Questions, model_name
 from bayesodds.edges.sensitivity import Sensitivity, run_sensitivity
-from bayesodds.edges.tables import Scaling, load_table
+from bayesodds.edges.tables.arguments import Scaling, load_table
 from bayesodds.numerics.scope import computing, find_device
 
 _OPTIONS = {
@@ -72,7 +72,7 @@ def run_experiment(
     Surfaces are kept in `store` as they grow. `tell` gets what the user must see.
     """
     started = time.perf_counter()
-    data, summary, scalings = dict(config.data), None, {}
+    data, summary, scalings, loaded = dict(config.data), None, {}, None
     if config.data_file is not None:
         loaded = load_table(folder, config.data_file)
         data, summary, scalings = data | loaded.arrays, loaded.summary, loaded.scalings
@@ -82,7 +82,7 @@ def run_experiment(
     with computing(config.device):
         device = find_device(config.device)
         arguments = _model_arguments(config, workshop) | config.model_dump(include=_OPTIONS)
-        questions = Questions(config, folder, workshop, scalings)
+        questions = Questions(config, folder, workshop, loaded)
     tables = [source.path for source in (config.data_file, *config.predict.values()) if source]
     paths = [*workshop.files, *filter(None, tables)]
     inputs = {path: hashlib.sha256((folder / path).read_bytes()).hexdigest() for path in paths}

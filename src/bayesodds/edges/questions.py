@@ -14,7 +14,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged
 from bayesodds.edges.config import Config, PredictEntry
 from bayesodds.edges.models import Workshop
-from bayesodds.edges.tables import Scaling, load_new_table
+from bayesodds.edges.tables.arguments import Loaded, load_new_table
 from bayesodds.errors import BayesOddsError, InputError
 
 
@@ -53,11 +53,11 @@ def _by_model(config: Config, given: Any) -> Any:
 
 
 def _new_data(
-    config: Config, entry: PredictEntry, folder: Path, scalings: Mapping[str, Scaling]
+    config: Config, entry: PredictEntry, folder: Path, loaded: Loaded | None
 ) -> dict[str, Any] | None:
-    data = dict(entry.data)
-    if entry.path is not None and config.data_file is not None:
-        data |= load_new_table(folder, config.data_file, entry.path, entry.unknown)
+    data, scalings = dict(entry.data), loaded.scalings if loaded else {}
+    if entry.path is not None and config.data_file is not None and loaded is not None:
+        data |= load_new_table(folder, config.data_file, loaded, entry.path, entry.unknown)
     for name in data.keys() & scalings.keys() - {*entry.unknown}:
         try:
             data[name] = scalings[name].apply(np.asarray(data[name], float))
@@ -70,9 +70,9 @@ class Questions:
     """Reads its files on construction, so that a missing one is refused before the work."""
 
     def __init__(
-        self, config: Config, folder: Path, workshop: Workshop, scalings: Mapping[str, Scaling]
+        self, config: Config, folder: Path, workshop: Workshop, loaded: Loaded | None
     ) -> None:
-        self._config, self._scalings = config, scalings
+        self._config, self._scalings = config, loaded.scalings if loaded else {}
         self._quantities = {
             name: workshop.function(entry.function)
             if entry.function
@@ -80,8 +80,7 @@ class Questions:
             for name, entry in config.average.items()
         }
         self._data = {
-            name: _new_data(config, entry, folder, scalings)
-            for name, entry in config.predict.items()
+            name: _new_data(config, entry, folder, loaded) for name, entry in config.predict.items()
         }
 
     def answer(self, comparison: Comparison) -> Answers:

@@ -1,15 +1,11 @@
 """Write a finished experiment as a run folder. docs/runs.md describes the format."""
 
-import json
-import math
 import platform
 import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from bayesodds import __version__
 from bayesodds.comparison.factor import BayesFactor
@@ -27,6 +23,7 @@ from bayesodds.edges.figures import (
 from bayesodds.edges.folders import RESULT_FILE
 from bayesodds.edges.questions import Answers
 from bayesodds.edges.sensitivity import Sensitivity
+from bayesodds.edges.strict_json import to_json
 from bayesodds.edges.surface_files import MAX_CSV_ROWS, write_csv, write_netcdf
 from bayesodds.estimators.result import tree_of
 from bayesodds.numerics.printing import from_log
@@ -43,17 +40,6 @@ _PACKAGES = (
     "numpy",
     "scipy",
 )
-
-
-def _strict(value: Any) -> Any:
-    """Return the value with non-finite numbers as text, which JSON has no other way to hold."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
-        return _strict(value.tolist())
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class _Files:
@@ -219,5 +205,5 @@ def write_run(outcome: Outcome, config_text: bytes, folder: Path) -> None:
         "config": outcome.config.model_dump(),
         "files": files.names,
     }
-    text = json.dumps(_strict(record), indent=2, ensure_ascii=False, allow_nan=False, default=str)
+    text = to_json(record, indent=2, ensure_ascii=False)
     (folder / RESULT_FILE).write_text(text + "\n", encoding="utf-8")
