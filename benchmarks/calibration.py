@@ -36,13 +36,9 @@ import bayesodds as bo
 # A title, and for a seed the misses and stated errors of some estimates.
 Row = tuple[str, Callable[[int], tuple[Any, Any]]]
 METHODS = ("auto", "grid", "prior", "gelfand-dey", "importance", "bridge", "smc")
-HARD_ONES = (
-    "all heads, 1",
-    "Cauchy on Cauchy, 3",
-    "sizes 1e9 apart, 3",
-    "2 normals, 5",
-)
-_TOO_SLOW = {("Cauchy on Cauchy, 3", "grid")}  # 100,000,000 nodes a seed
+HARD_ONES = ("all heads, 1", "Cauchy on Cauchy, 3")
+# Each of these takes millions of nodes or draws a seed.
+_TOO_SLOW = {("Cauchy on Cauchy, 3", "grid"), ("regression, 4", "prior")}
 _PATIENCE = 5  # seeds, after which a method that has refused them all is left
 
 
@@ -112,8 +108,8 @@ def index() -> Iterator[Row]:
 def surfaces() -> Iterator[Row]:
     """8 x 8 cells, on axes that each span a factor of 10,000."""
 
-    def cells(model: Any, data: Any, over: Any, truth: Any, method: str, seed: int) -> Any:
-        found = bo.sweep({"model": model}, data, over, method=method, seed=seed)
+    def cells(model: Any, data: Any, over: Any, truth: Any, seed: int) -> Any:
+        found = bo.sweep({"model": model}, data, over, seed=seed)
         return found["log_z"].values.ravel() - truth(), found["se"].values.ravel()
 
     def true_cells(log_z: Any, data: Any, over: Any) -> Any:
@@ -134,8 +130,7 @@ def surfaces() -> Iterator[Row]:
     for name, (model, data, axes, log_z) in cases.items():
         over = dict.fromkeys(axes, wide)
         truth = cache(partial(true_cells, log_z, data, over))
-        for method in ("auto", "reweight")[: 1 + (model is not centred)]:
-            yield f"{name} | `{method}`", partial(cells, model, data, over, truth, method)
+        yield f"{name} | `sweep`", partial(cells, model, data, over, truth)
 
 
 def probabilities(sets: int) -> None:

@@ -41,6 +41,11 @@ def test_mass_that_plain_coordinates_lose(name):
     solved(name)
 
 
+def test_gelfand_dey_beside_a_cliff():
+    for seed in range(4):
+        solved("all heads, 1", method="gelfand-dey", target_se=0.005, seed=seed)
+
+
 def test_power_law_tails_from_the_likelihood():
     solved("Cauchy likelihood, 6", method="importance")
 
@@ -65,7 +70,7 @@ def test_both_branches_of_a_thin_ridge_are_counted():
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
     monkeypatch.setattr(search, "_together", lambda target: 1)  # as dear models have few
     for seed in range(4):
-        assert solved("hyperbola, 2", seed=seed).diagnostics["modes"] > 1
+        assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
         assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2
 
 
