@@ -139,3 +139,16 @@ def test_data_of_the_wrong_shape(shape, message):
 def test_the_grid_refuses_many_parameters():
     with pytest.raises(bo.NotApplicableError, match="at most 4"):
         bo.evidence(with_prior(lambda: dist.Normal(0, 1).expand([5])), method="grid")
+
+
+def many_coupled_latents():
+    total = sum(sample(f"k{i}", dist.Categorical(jnp.full(100, 0.01))) for i in range(6))
+    sample("y", dist.Normal(total), obs=1.0)
+
+
+@pytest.mark.parametrize(
+    "model", [with_prior(lambda: dist.Normal().expand([10**11])), many_coupled_latents]
+)
+def test_sizes_that_no_memory_holds_are_refused_before_any_is_taken(model):
+    with pytest.raises(bo.InputError, match="the limit is"):
+        bo.evidence(model)
