@@ -10,7 +10,7 @@ import xarray as xr
 from helpers import CONFIGS, TAILS, run, stored
 from typer.testing import CliRunner
 
-from bayesodds.edges import record
+from bayesodds.edges import figures
 from bayesodds.edges.cli import app
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -53,11 +53,12 @@ def test_overwriting_replaces_only_the_run():
     Path("out/notes.txt").write_text("mine")
     assert run(FACTORIES.replace("heads", "other"), "--out", "out", "--overwrite").exit_code == 0
     assert sorted(path.name for path in Path("out").rglob("*") if path.is_file()) == [
-        "1-tails.nc",
-        "2-other.nc",
+        *(f"{stem}.{suffix}" for stem in ("1-tails", "2-other") for suffix in ("nc", "png", "svg")),
         "comparison.png",
+        "comparison.svg",
         "config.toml",
         "notes.txt",
+        "report.html",
         "result.json",
     ]
 
@@ -74,7 +75,7 @@ def test_a_failed_write_leaves_the_earlier_run_whole(monkeypatch):
     def full_disk(comparison):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(record, "draw_comparison", full_disk)
+    monkeypatch.setitem(figures.DRAW, "comparison", full_disk)
     assert "No space" in run(FACTORIES.replace("= 6", "= 2"), "--out", "out", "--overwrite").stderr
     assert {path: path.is_file() and path.read_bytes() for path in Path("out").rglob("*")} == before
 

@@ -1,5 +1,6 @@
 """The model index, averages and predictions from a config."""
 
+import json
 import math
 from pathlib import Path
 
@@ -73,6 +74,14 @@ def test_a_run_in_the_product_space():
     written = {p.relative_to("out").as_posix() for p in Path("out").rglob("*") if p.is_file()}
     assert written == {"result.json", *result["files"]}
 
+    loaded = bo.load_run("out")
+    assert str(loaded) in ran.stdout
+    assert loaded.comparison.probability_se["heads"] == heads["probability_se"]
+    added = ("log_z_errors", "prior_errors")  # within format 1
+    Path("out/result.json").write_text(json.dumps({k: result[k] for k in result.keys() - added}))
+    factor = bo.load_run("out").comparison.bayes_factor("heads", "$t^{a/ils$")
+    assert factor.se == pytest.approx(result["bayes_factors"][0]["se"])
+
 
 def test_new_data_are_standardised_like_the_old():
     Path("m.py").write_text(MODELS)
@@ -91,6 +100,9 @@ def test_new_data_are_standardised_like_the_old():
     )
     density = chance * stats.norm.pdf(3, 4) + (1 - chance) * stats.norm.pdf(3)
     assert result["predictive_densities"]["density"]["log"] == pytest.approx([math.log(density)])
+    loaded = bo.load_run("out")
+    assert str(loaded) in ran.stdout
+    assert loaded.comparison.probability[1] == pytest.approx(chance)
     Path("new.csv").write_text("dose\n40\nNA\n")
     assert "line 3 has a missing value" in run(OWN_INDEX).stderr
 

@@ -15,7 +15,7 @@ from helpers import CONFIGS, run, stored
 from scipy import stats
 from scipy.special import betaln
 
-from bayesodds.edges import surface_files
+from bayesodds.edges.runs import surface_files
 from bayesodds.sensitivity import closed_form, store
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")

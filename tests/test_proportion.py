@@ -1,8 +1,10 @@
 """`bayesodds proportion`, on files as people save them."""
 
 import json
+import shlex
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,10 +14,12 @@ from scipy import stats
 from scipy.special import betaln
 from typer.testing import CliRunner
 
+import bayesodds as bo
 from bayesodds.edges.cli import app
 from bayesodds.edges.proportion import Proportion
 from bayesodds.edges.tables.trials import Trials, TrialsFile
 from bayesodds.families import BetaBernoulli, PointBernoulli
+from bayesodds.numerics import beta_order
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 FLIPS = [1, 1, 0, 1, 0, 1, 1, 0, 1]
@@ -121,14 +125,55 @@ def test_groups_and_the_figure():
     assert "f.svg exists" in run(*options, text=text).stderr
 
 
+def log_chance_above(a, b, c, d):
+    """A finite sum, if a is whole."""
+    with mpmath.workdps(40):
+        b, c, d = map(mpmath.mpf, (b, c, d))
+        terms = (mpmath.beta(c + i, b + d) / (b + i) / mpmath.beta(1 + i, b) for i in range(a))
+        return float(mpmath.log(mpmath.fsum(terms) / mpmath.beta(c, d)))
+
+
+@given(st.integers(1, 150), *[st.floats(-3, 6).map(lambda power: 10**power)] * 3)
+def test_the_chance_of_an_order(a, b, c, d):
+    found = beta_order.log_chance_above((a, b), (c, d))
+    assert found == pytest.approx(log_chance_above(a, b, c, d), abs=1e-6)
+
+
+@pytest.mark.parametrize(("side", "order"), [("greater", 1), ("less", -1)])
+@pytest.mark.parametrize(("first", "second"), [((8, 2), (3, 7)), ((900, 100), (100, 900))])
+def test_one_sided_groups(side, order, first, second):
+    text = f"arm,z,n\nB,{second[0]},{sum(second)}\nA,{first[0]},{sum(first)}\n"
+    found = answer(*f"--column z --trials n --group arm --alternative {side}".split(), text=text)
+    shapes = (np.array([first, second])[::order] + 1).tolist()
+    free = betaln(*shapes[0]) + betaln(*shapes[1]) - betaln(*np.add(first, second) + 1)
+    truth = free + np.log(2) + log_chance_above(*shapes[0], *shapes[1])
+    assert found["log_bf"] == pytest.approx(truth, abs=1e-7)
+    assert found["alternative"] == "rate of {} > rate of {}".format(*"AB"[::order])
+
+
+def test_a_run_folder():
+    text = "arm,won\n" + "A,1\n" * 8 + "B,1\n" * 3 + "A,0\n" * 2 + "B,0\n" * 7
+    found = answer(*["--column", "won", "--group", "arm", "--out", "out"], text=text)
+    stored = bo.load_run("out")
+    assert stored.comparison.bayes_factor("different rates", "one rate").log == found["log_bf"]
+    assert stored.surfaces["sequential"]["log_bf"].values[0, -1] == pytest.approx(found["log_bf"])
+    draws = stored.comparison.evidence["different rates"].draws["rate of B"]
+    assert stats.kstest(draws[0], stats.beta(4, 8).cdf).pvalue > 0.001
+    again = shlex.split(stored.record["command"])[2:]
+    assert answer(*again) == found
+    assert "--overwrite" in run(*again, "--out", "out").stderr
+
+
 def test_the_curves():
     data = Trials(np.array(FLIPS), np.ones(9, int), np.zeros(9, int), [])
     test = Proportion(data, BetaBernoulli(1, 3), PointBernoulli(0.5))
-    trials, factors = test.sequence()
+    trials, log_z = test.sequence()
+    factors = log_z[0] - log_z[1]
     heads = np.cumsum([0, *FLIPS])
     truth = betaln(1 + heads, 3 + trials - heads) - betaln(1, 3) + trials * np.log(2)
     np.testing.assert_allclose(factors, truth, atol=1e-9)
-    sizes, factors = test.robustness()
+    sizes, log_z = test.robustness()
+    factors = log_z[0] - log_z[1]
     truth = betaln(sizes / 4 + 6, sizes * 0.75 + 3) - betaln(sizes / 4, sizes * 0.75)
     np.testing.assert_allclose(factors, truth + 9 * np.log(2), atol=1e-8)
 

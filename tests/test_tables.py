@@ -82,6 +82,17 @@ def test_columns_by_position(tmp_path):
         load(tmp_path, "0,5\n2,25\n", {"x": 1})
 
 
+def test_a_last_row_that_only_sounds_like_a_total(tmp_path):
+    text = "film,y,dose\nUp,1,2\nJaws,0,3\nMean Girls,1,4\n"
+    assert load(tmp_path, text).arrays["y"].tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("first", ["#REF!", "#DIV/0!", "3?", "?"])
+def test_a_faulty_first_value_is_no_header(tmp_path, first):
+    with pytest.raises(bo.InputError, match=r"line 1.*is not a number"):
+        load(tmp_path, f"{first}\n1.5\n2\n", {"x": 1})
+
+
 def test_standardise(tmp_path):
     loaded = load(tmp_path, "y,dose\n1,10\n0,20\n1,30\n", standardise=["x"])
     assert loaded.arrays["x"].tolist() == [[-1], [0], [1]]
@@ -99,6 +110,9 @@ def test_standardise(tmp_path):
         ('y,dose\n1,"1,250"\n0,900\n', "line 2.*decimal or thousands"),
         ("y;dose\n1;1.250\n0;900\n", "line 2.*decimal or thousands"),
         ("id,y,dose\na,1,2\nb,0,3\nTotal,1,5\n", "line 4 begins 'Total'"),
+        ("id,y,dose\na,1,2\nb,0,3\nTotal doses,1,5\n", "line 4 begins 'Total doses'"),
+        ("id,y,dose\na,1,2\nb,0,3\nMean dose,0.5,2.5\n", "line 4 begins 'Mean dose'"),
+        ("id,y,dose\na,1,2\nb,1,3\nc,0,1\n,2,6\n", "line 5 has no label, and is the sum"),
         ("y,dose,dose\n1,2,3\n", "two columns"),
         ("y,dose\n", "no row"),
         ("", "no column"),

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from bayesodds.comparison.result import Comparison
     from bayesodds.comparison.summary import Averaged, Summary
     from bayesodds.edges import plots
+    from bayesodds.edges.runs.loading import load_run
+    from bayesodds.edges.runs.run import Run
+    from bayesodds.edges.runs.writing import save_run
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.result import Evidence
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
@@ -39,14 +42,17 @@ __all__ = [
     "ModelError",
     "NotApplicableError",
     "PredictiveDensity",
+    "Run",
     "Summary",
     "UnreliableError",
     "bounds",
     "compare",
     "evidence",
     "families",
+    "load_run",
     "plots",
     "random_splits",
+    "save_run",
     "sequential",
     "sweep",
 ]
@@ -60,11 +66,14 @@ _HOMES = {
     "Evidence": "estimators.result",
     "IndexChain": "comparison.product_space.index_chain",
     "PredictiveDensity": "comparison.predictive_density",
+    "Run": "edges.runs.run",
     "Summary": "comparison.summary",
     "bounds": "sensitivity.bounds",
     "compare": "comparison.api",
     "evidence": "estimators.api",
+    "load_run": "edges.runs.loading",
     "random_splits": "sensitivity.api",
+    "save_run": "edges.runs.writing",
     "sequential": "sensitivity.api",
     "sweep": "sensitivity.api",
 }

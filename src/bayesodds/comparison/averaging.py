@@ -12,8 +12,7 @@ from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.predictor import Predictor
 from bayesodds.comparison.summary import Averaged, Summary, draw_count, flat_draws, plain
 from bayesodds.errors import BayesOddsError, InputError, NotApplicableError, suggest
-from bayesodds.estimators.problem import DRAWS
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import chain_size
 
 
@@ -72,8 +71,8 @@ class _Draws(dict[str, np.ndarray]):
                 return np.moveaxis(values, 0, len(place))[place]
         elif self._predictor is None:
             raise NotApplicableError(
-                f"There are no draws of {name!r}, and the model that could tell why was lost in "
-                "pickling. Give the quantity in a dict by model name."
+                f"There are no draws of {name!r}, and the model that could tell why was not "
+                "stored. Give the quantity in a dict by model name."
             )
         elif (drawn := self._predictor.draw_site(name)) is not None:
             return drawn

@@ -18,8 +18,8 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request, estimate, insist
-from bayesodds.estimators.problem import DRAWS, Problem
-from bayesodds.estimators.result import PRIOR_ONLY, Evidence
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS, PRIOR_ONLY, Evidence
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.simulation import prior_draws
 from bayesodds.options import INDEX_METHOD_NAMES

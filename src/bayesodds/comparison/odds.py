@@ -97,14 +97,14 @@ class Odds:
         """The names of the models that neither the prior nor the data rule out."""
         return [name for name, value in self.log_probability.items() if value != -math.inf]
 
-    def _check_names(self, names: Iterable[Hashable]) -> None:
+    def check_names(self, names: Iterable[Hashable]) -> None:
         for name in names:
             if not isinstance(name, Hashable) or name not in self.evidence:
                 raise InputError(f"There is no model {name!r}. {suggest(name, self.evidence)}")
 
     def bayes_factor(self, first: Hashable, second: Hashable) -> BayesFactor:
         """Return the Bayes factor for `first` against `second`."""
-        self._check_names((first, second))
+        self.check_names((first, second))
         top, bottom = self.evidence[first], self.evidence[second]
         if first == second:
             return BayesFactor(first, second, 0.0, 0.0, top.reliable)
@@ -124,7 +124,7 @@ class Odds:
         It is their posterior odds over their prior odds. `name` labels the group.
         """
         members = [group] if not isinstance(group, Iterable) or isinstance(group, str) else [*group]
-        self._check_names(members)
+        self.check_names(members)
         log_factor, slopes, prior_slopes = 0.0, dict[Hashable, float](), dict[Hashable, float]()
         for sign, inside in ((1, True), (-1, False)):
             side = [n for n in self.evidence if (n in members) == inside and self.prior[n]]

@@ -15,8 +15,9 @@ from bayesodds.comparison.predictor import predictors
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import Averaged
 from bayesodds.comparison.table import Table, Tabulated
+from bayesodds.comparison.verdict import verdict
 from bayesodds.errors import NotApplicableError
-from bayesodds.estimators.problem import DRAWS
+from bayesodds.estimators.result import DRAWS
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.simulation import prior_draws
 from bayesodds.numerics.printing import from_log, with_error
@@ -29,12 +30,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Tabulated, Odds):
-    """Evidence, probabilities and averages. `index` is set by `enumerate` and `gibbs`."""
+    """Evidence, probabilities and averages. `index` is set by `enumerate` and `gibbs`.
+
+    A stored run has no `models`, and keeps draws from some models' `priors` in their place.
+    """
 
     index: IndexChain | None = None
     trained: bool = False
     models: dict[Hashable, BoundModel] = field(default_factory=dict)
     device: str = "auto"
+    priors: dict[Hashable, dict[str, Floats]] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        """The result in a sentence that can be quoted, with its error."""
+        return verdict(self, self.trained)
 
     def average(
         self, quantity: Any, *, absent: float | None = None, name: str | None = None
@@ -54,8 +64,8 @@ class Comparison(Tabulated, Odds):
     def _runnable(self) -> dict[Hashable, BoundModel]:
         if not self.models:
             raise NotApplicableError(
-                "This comparison no longer has its models, as they could not be pickled. "
-                "Predict before pickling it, or define the models at the top of a module."
+                "This comparison no longer has its models, as it was loaded from a run or they "
+                "could not be pickled. Ask before storing it."
             )
         return self.models
 
@@ -100,7 +110,9 @@ class Comparison(Tabulated, Odds):
 
     def prior_draws(self, name: Hashable, seed: int = 0) -> dict[str, Floats]:
         """Return independent draws from one model's prior, by site name."""
-        self._check_names([name])
+        self.check_names([name])
+        if name in self.priors and seed == 0:
+            return self.priors[name]
         with computing(self.device):
             return prior_draws(self._runnable()[name], DRAWS, np.random.default_rng(seed))
 

@@ -1,6 +1,6 @@
 """Summaries of a quantity from draws: of one model, or of several mixed by their probabilities."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.table import Table, Tabulated
-from bayesodds.estimators.problem import DRAWS
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import array_statistics
-from bayesodds.numerics.printing import with_error
+from bayesodds.numerics.printing import decimals_for, with_error
 from bayesodds.numerics.weights import Floats
 
 HDI_MASS = 0.95
@@ -29,6 +28,13 @@ def flat_draws(evidence: Evidence) -> dict[str, np.ndarray]:
         name: values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
         for name, values in evidence.draws.items()
     }
+
+
+def entries(draws: Mapping[str, np.ndarray]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Yield the site and the place of each number in draws by chain, the small sites first."""
+    for site in sorted(draws, key=lambda site: draws[site][0, 0].size):
+        for place in np.ndindex(draws[site].shape[2:]):
+            yield site, place
 
 
 def draw_count(draws: Mapping[str, np.ndarray]) -> int:
@@ -129,11 +135,7 @@ class Summary:
         """Return the mean, mode and HDI of one entry as text."""
         low, high = self.hdi_at(place)
         mean, error = (float(np.asarray(part)[place]) for part in (self.mean, self.mean_se))
-        # Draws fix these only to a few hundredths of the interval.
-        decimals = (
-            int(np.clip(1 - np.floor(np.log10((high - low) / 3)), 0, 300)) if high > low else 6
-        )
-        decimals *= self.draws.dtype.kind == "f"
+        decimals = decimals_for(high - low) * (self.draws.dtype.kind == "f")
         mode, low, high = (
             f"{value:z.{decimals}f}" if high > low else f"{value:z.6g}"
             for value in (self._mode_at(place), low, high)

@@ -32,10 +32,11 @@ class Table:
 
     def html(self) -> str:
         def line(tag: str, row: tuple[str, ...]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            cells = (f"<{tag}>{escape(printable(cell))}</{tag}>" for cell in row)
+            return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line("td", row) for row in self.rows)
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        notes = "".join(f"<p>{escape(printable(note))}</p>" for note in self.notes)
         # The classes stop notebooks from typesetting dollar signs in names.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line("th", self.header)}'

@@ -284,12 +284,15 @@ class Config(_Section):
     def training_part(self) -> Any:
         return self.training if self.training_rows is None else range(self.training_rows)
 
+    @property
+    def varies(self) -> bool:
+        return bool(self.sweep or self.sequential or self.random_splits or self.bounds)
+
     @model_validator(mode="after")
     def _can_vary(self) -> Self:
         if self.training is not None and self.training_rows is not None:
             raise ValueError("give training or training_rows, not both.")
-        varied = self.sweep or self.sequential or self.random_splits or self.bounds
-        if varied and (self.index is not None or self.prior_only):
+        if self.varies and (self.index is not None or self.prior_only):
             raise ValueError("surfaces and bounds need separate models, and their likelihoods.")
         return self
 

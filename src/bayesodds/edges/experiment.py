@@ -1,19 +1,17 @@
 """Turn a config into models and data, and compare them."""
 
-import hashlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bayesodds.comparison.api import compare
-from bayesodds.comparison.result import Comparison
 from bayesodds.edges.config import Config
 from bayesodds.edges.models import Workshop
-from bayesodds.edges.questions import Answers, Questions, model_name
-from bayesodds.edges.sensitivity import Sensitivity, run_sensitivity
-from bayesodds.edges.tables.arguments import Scaling, load_table
+from bayesodds.edges.questions import Questions, model_name
+from bayesodds.edges.runs.provenance import digest
+from bayesodds.edges.runs.run import Run
+from bayesodds.edges.tables.arguments import load_table
 from bayesodds.numerics.scope import computing, find_device
 
 _OPTIONS = {
@@ -26,21 +24,6 @@ _OPTIONS = {
     "on_failure",
     "device",
 }
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A finished experiment. `inputs` has the SHA-256 of each file that the config names."""
-
-    config: Config
-    comparison: Comparison
-    answers: Answers
-    sensitivity: Sensitivity
-    device: str
-    inputs: dict[str, str]
-    data_summary: str | None
-    scalings: dict[str, Scaling]
-    seconds: dict[str, float]
 
 
 def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
@@ -66,7 +49,7 @@ def run_experiment(
     store: Path,
     progress: Callable[[str], None],
     tell: Callable[[str], None],
-) -> Outcome:
+) -> Run:
     """Run a config whose paths are relative to `folder`.
 
     Surfaces are kept in `store` as they grow. `tell` gets what the user must see.
@@ -85,18 +68,25 @@ def run_experiment(
         questions = Questions(config, folder, workshop, loaded)
     tables = [source.path for source in (config.data_file, *config.predict.values()) if source]
     paths = [*workshop.files, *filter(None, tables)]
-    inputs = {path: hashlib.sha256((folder / path).read_bytes()).hexdigest() for path in paths}
+    inputs = {path: digest(folder / path) for path in paths}
 
     loaded_at = time.perf_counter()
-    # These come first, as they refuse a faulty axis before any work.
-    sensitivity = run_sensitivity(
-        config, arguments["models"], data, arguments["prior"], store, progress
-    )
+    varied = {}
+    if config.varies:  # first, as this refuses a faulty axis before any work
+        from bayesodds.edges.sensitivity import run_sensitivity
+
+        varied = run_sensitivity(
+            config, arguments["models"], data, arguments["prior"], store, progress
+        )
     comparison = compare(data=data, training=config.training_part, progress=progress, **arguments)
-    answers = questions.answer(comparison)
-    answers.errors += sensitivity.errors
-    seconds = {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at}
-    place = f"{device.platform} ({device.device_kind})"
-    return Outcome(
-        config, comparison, answers, sensitivity, place, inputs, summary, scalings, seconds
-    )
+    questions.answer(run := Run(comparison, **varied))
+    run.record = {
+        "seed": config.seed,
+        "device": f"{device.platform} ({device.device_kind})",
+        "timings": {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at},
+        "data": summary,
+        "standardised": {name: vars(scaling) for name, scaling in scalings.items()},
+        "inputs": inputs,
+        "config": config.model_dump(),
+    }
+    return run

@@ -1,6 +1,8 @@
 """The public plots. Each takes matplotlib axes, or makes them, and returns them."""
 
+import math
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary, flat_draws, mixed_density
 from bayesodds.edges.style import (
     COLOURS,
+    GREY,
     axes_for,
     entry_label,
     label,
@@ -22,16 +25,21 @@ from bayesodds.edges.style import (
 from bayesodds.edges.surface_plot import surface
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.inference.diagnostics import array_statistics
+from bayesodds.numerics.printing import from_log
 
 __all__ = [
     "averaged",
     "by_model",
+    "factors",
     "index_autocorrelation",
     "index_trace",
+    "prior_and_posterior",
+    "probabilities",
     "pseudo_prior",
     "surface",
 ]
 
+MOST_MODELS = 40
 _MOST_CURVES = 6
 _TRACE_LENGTH = 300
 _LEAST_MASS = 1e-3
@@ -70,6 +78,46 @@ def _finish(ax: Axes, site: str, entry: tuple[int, ...], stage: str, reliable: b
     ax.set_xlabel(entry_label(site, entry), parse_math=False)
     ax.set(ylabel=height, ylim=(0, 1.25 * ax.get_ylim()[1]))  # room for the legend
     return mark_if_unreliable(ax, reliable)
+
+
+def _model_rows(comparison: Comparison, ax: Axes) -> list[Hashable]:
+    names = comparison.ranked[:MOST_MODELS]
+    ax.set_yticks(range(len(names)), [label(name) for name in names], parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    mark_if_unreliable(ax, comparison.reliable)
+    return names
+
+
+def probabilities(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Plot the prior and posterior model probabilities, with 95% error bars."""
+    names = _model_rows(comparison, ax := axes_for(ax))
+    rows = np.arange(len(names))
+    ax.barh(rows - 0.2, [comparison.prior[name] for name in names], 0.36, color=GREY, label="prior")
+    errors = np.nan_to_num([1.96 * comparison.probability_se[name] for name in names], posinf=0)
+    shares = [comparison.probability[name] for name in names]
+    ax.barh(rows + 0.2, shares, 0.36, xerr=errors, color=COLOURS[0], label="posterior")
+    ax.set(xlim=(0, 1), xlabel="model probability")
+    return _legend_above(ax)
+
+
+def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Plot each model's log Bayes factor against the best, with 95% error bars."""
+    for row, name in enumerate(_model_rows(comparison, ax := axes_for(ax))):
+        factor = comparison.bayes_factor(name, comparison.best)
+        shown = factor.log if math.isfinite(factor.log) else 0.0
+        if math.isfinite(factor.log) and math.isfinite(factor.se):
+            ax.errorbar(shown, row, xerr=1.96 * factor.se, fmt="o", color=COLOURS[0])
+        text = f"BF {from_log(factor.log)}"
+        ax.annotate(text, (shown, row), (0, 7), textcoords="offset points", ha="center")
+    ax.axvspan(-math.log(3), math.log(3), color=GREY, alpha=0.3, lw=0, label="BF from 1/3 to 3")
+    ax.margins(x=0.25)
+    ax.set_xlabel("log Bayes factor against the best")
+    return _legend_above(ax)
+
+
+def _legend_above(ax: Axes) -> Axes:
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    return ax
 
 
 def _index(comparison: Comparison) -> IndexChain:
@@ -142,7 +190,9 @@ def averaged(quantity: Summary, ax: Axes | None = None, entry: Entry = ()) -> Ax
         )[0],
     ]
     labels = ["one model", "its 95% HDI"]
-    if isinstance(quantity, Averaged):
+    if isinstance(quantity, Averaged) and not len(quantity.best.draws):  # they were not stored
+        labels[0] = "averaged"
+    elif isinstance(quantity, Averaged):
         best = [(1.0, _column(quantity.best.draws, name, entry))]
         lines.append(_curve(ax, best, color=COLOURS[0], linestyle="--", fillstyle="none"))
         labels = ["averaged", "its 95% HDI", f"{label(quantity.best_model)} alone"]
@@ -160,32 +210,47 @@ def averaged(quantity: Summary, ax: Axes | None = None, entry: Entry = ()) -> Ax
     return _finish(ax, name, entry, stage, getattr(quantity, "reliable", True))
 
 
+def _beside_the_prior(
+    comparison: Comparison, model: Hashable, site: str, ax: Axes | None, entry: Entry, pseudo: bool
+) -> Axes:
+    comparison.check_names([model])
+    result, entry = comparison.evidence[model], _place(entry)
+    if pseudo and not result.inactive_draws:
+        raise NotApplicableError(f"Model {model!r} has no draws from a pseudo-prior.")
+    stages = {comparison.stage: result.draws} | (
+        {"pseudo-prior": result.inactive_draws} if pseudo else {}
+    )
+    for draws in stages.values():
+        if site not in draws:
+            raise InputError(f"There are no draws of {site!r}. {suggest(site, draws)}")
+    ax, styles = axes_for(ax), styles_for(stages)
+    lines = {
+        stage: _curve(ax, [(1.0, _column(np.concatenate(d[site]), site, entry))], **styles[stage])
+        for stage, d in stages.items()
+    }
+    with suppress(NotApplicableError):  # a prior that is improper, or was not stored
+        if site in (prior := comparison.prior_draws(model)):
+            low, high = ax.get_xlim()
+            parts = [(1.0, _column(prior[site], site, entry))]
+            lines["true prior" if pseudo else "prior"] = _curve(ax, parts, color="grey", ls="--")
+            # A vague prior would squeeze the posterior into a line.
+            widest = ax.get_xlim()
+            ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))
+    legend(ax, list(lines.values()), lines)
+    return _finish(ax, site, entry, "", comparison.reliable)
+
+
+def prior_and_posterior(
+    comparison: Comparison, model: Hashable, site: str, ax: Axes | None = None, entry: Entry = ()
+) -> Axes:
+    """Plot a parameter's prior and posterior under one model."""
+    return _beside_the_prior(comparison, model, site, ax, entry, pseudo=False)
+
+
 def pseudo_prior(
-    comparison: Comparison,
-    model: Hashable,
-    site: str,
-    ax: Axes | None = None,
-    entry: Entry = (),
+    comparison: Comparison, model: Hashable, site: str, ax: Axes | None = None, entry: Entry = ()
 ) -> Axes:
     """Plot a parameter's true prior, its pseudo-prior and its posterior."""
-    entry = _place(entry)
-    prior, result = comparison.prior_draws(model), comparison.evidence[model]
-    if not result.inactive_draws:
-        raise NotApplicableError(f"Model {model!r} has no draws from a pseudo-prior.")
-    if site not in result.inactive_draws:
-        raise InputError(f"There are no draws of {site!r}. {suggest(site, result.inactive_draws)}")
-    ax = axes_for(ax)
-    inactive, active = (np.concatenate(d[site]) for d in (result.inactive_draws, result.draws))
-    lines = [
-        _curve(ax, [(1.0, _column(active, site, entry))], color=COLOURS[0]),
-        _curve(ax, [(1.0, _column(inactive, site, entry))], color=COLOURS[1], linestyle="--"),
-    ]
-    low, high = ax.get_xlim()
-    if site in prior:
-        lines.append(_curve(ax, [(1.0, _column(prior[site], site, entry))], color="grey"))
-        # A vague prior would squeeze the other two into a line.
-        widest = ax.get_xlim()
-        ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))
-    legend(ax, lines, ("posterior", "pseudo-prior", "true prior")[: len(lines)])
+    ax = _beside_the_prior(comparison, model, site, ax, entry, pseudo=True)
     ax.set_title(label(model), parse_math=False, fontsize="medium")
-    return _finish(ax, site, entry, "", comparison.reliable)
+    return ax

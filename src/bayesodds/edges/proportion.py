@@ -1,10 +1,10 @@
 """The test of one proportion, or of equal proportions in groups, in closed form."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
 from bayesodds.comparison.factor import BayesFactor
@@ -12,43 +12,30 @@ from bayesodds.comparison.table import Table
 from bayesodds.edges.tables.trials import Trials
 from bayesodds.errors import InputError
 from bayesodds.families import BetaBernoulli, PointBernoulli
-from bayesodds.model.family import Family
-from bayesodds.numerics.batches import batch_size, in_batches
-from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 
 MAX_GROUPS = 10_000
 _CURVE_POINTS = 200
 
 
-@partial(jax.jit, static_argnums=0)
-def _apply(function: Any, rows: dict[str, Any]) -> Any:
-    return jax.vmap(function)(rows)
-
-
-def _log_z(family: Family, **arrays: Any) -> Floats:
-    """Return the family's log Z for counts, and perhaps other shapes, that broadcast."""
-    values = family.hyperparameters | arrays
-    form, columns = family.closed_form(values), np.broadcast_arrays(*values.values())
-    rows = {name: c.astype(float).ravel() for name, c in zip(values, columns, strict=True)}
-    with computing():
-        found = in_batches(partial(_apply, form.function), rows, batch_size(form.row_size))
-    return found.reshape(columns[0].shape)
-
-
 @dataclass(frozen=True)
 class Proportion:
-    """A rate with this prior against the `null`, or a rate for each group against one for all."""
+    """A rate with this prior against the `null`, or a rate for each group against one for all.
+
+    `higher` is the one of two groups that has the higher rate, if the alternative says so.
+    """
 
     data: Trials
     prior: BetaBernoulli
     null: PointBernoulli
+    higher: int | None = None
 
     def __post_init__(self) -> None:
-        if len(self.data.groups) == 1 or len(self.data.groups) > MAX_GROUPS:
-            raise InputError(
-                f"The test takes 2 to {MAX_GROUPS:,} groups, not {len(self.data.groups):,}."
-            )
+        count = len(self.data.groups)
+        if count == 1 or count > MAX_GROUPS:
+            raise InputError(f"The test takes 2 to {MAX_GROUPS:,} groups, not {count:,}.")
+        if self.higher is not None and count != 2:
+            raise InputError(f"A one-sided test takes 2 groups, not {count:,}.")
         totals = {name: sum(getattr(self.data, name).tolist()) for name in self.prior.data_names}
         self.prior.check_data({name: float(total) for name, total in totals.items()})
 
@@ -66,40 +53,63 @@ class Proportion:
     def _totals(self) -> dict[str, Floats]:
         return self._counts(np.array([len(self.data.trials)]))
 
-    def _log_factors(self, counts: dict[str, Floats], **shapes: Floats) -> Floats:
-        free = _log_z(self.prior, **counts, **shapes).sum(axis=-1)
+    def _log_order(self, successes: Floats, trials: Floats, a: Any, b: Any) -> Floats:
+        """Ordering two rates doubles their prior where it holds, and removes the rest."""
+        from bayesodds.numerics.beta_order import MAX_ORDERED_SHAPES, log_chance_above
+
+        if (size := np.max(trials + a + b)) > MAX_ORDERED_SHAPES:
+            raise InputError(
+                f"A one-sided test takes up to {MAX_ORDERED_SHAPES:,.0f} trials a group, the "
+                f"prior's a + b included, not {size:,.0f}."
+            )
+        shapes = np.stack([a + successes, b + (trials - successes)]).transpose(2, 0, 1)
+        return math.log(2) + log_chance_above(*shapes[:: -1 if self.higher else 1])
+
+    def _log_z(self, counts: dict[str, Floats], **shapes: Floats) -> Floats:
+        """Return rows for the alternative and the null, from counts or shapes by (stop, group)."""
+        free = self.prior.log_evidences(counts | shapes).sum(axis=-1)
+        if self.higher is not None:
+            free += self._log_order(**(self.prior.hyperparameters | counts | shapes))
         pooled = {name: count.sum(axis=-1, keepdims=True) for name, count in counts.items()}
-        if self.data.groups:
-            return free - _log_z(self.prior, **pooled, **shapes)[..., 0]
-        return free - _log_z(self.null, **pooled)[..., 0]
+        null, given = (self.prior, pooled | shapes) if self.data.groups else (self.null, pooled)
+        return np.stack(np.broadcast_arrays(free, null.log_evidences(given)[..., 0]))
 
     @cached_property
-    def factor(self) -> BayesFactor:
-        names = "different rates", "one rate"
-        if not self.data.groups:
+    def log_z(self) -> dict[str, float]:
+        """By the hypothesis in words, the alternative first."""
+        names, groups = ("different rates", "one rate"), self.data.groups
+        if self.higher is not None:
+            names = f"rate of {groups[self.higher]} > rate of {groups[1 - self.higher]}", names[1]
+        elif not groups:
             sign = ">" if self.prior.low else "<" if self.prior.high < 1 else "!="
             names = f"rate {sign} {self.null.theta:g}", f"rate = {self.null.theta:g}"
-        return BayesFactor(*names, float(self._log_factors(self._totals)[0]), 0.0, True)
+        return dict(zip(names, self._log_z(self._totals)[:, 0].tolist(), strict=True))
+
+    @property
+    def factor(self) -> BayesFactor:
+        (alternative, top), (null, bottom) = self.log_z.items()
+        return BayesFactor(alternative, null, top - bottom, 0.0, True)
 
     def robustness(self) -> tuple[Floats, Floats]:
-        """Return concentrations a + b round the prior's own, and the log factor at its mean."""
+        """Return concentrations a + b round the prior's own, and both log Z at its mean."""
         a, b = self.prior.a, self.prior.b
         ratios = np.geomspace(min(0.01, 1 / (a + b)), max(100, 1000 / (a + b)), _CURVE_POINTS)
         shapes = {"a": a * ratios[:, None], "b": b * ratios[:, None]}
-        return (a + b) * ratios, self._log_factors(self._totals, **shapes)
+        return (a + b) * ratios, self._log_z(self._totals, **shapes)
 
     def sequence(self) -> tuple[Floats, Floats]:
-        """Return numbers of trials, and the log factor after each, in the order of the rows."""
+        """Return numbers of trials, and both log Z after each, in the order of the rows."""
         rows = np.unique(np.linspace(0, len(self.data.trials), _CURVE_POINTS + 1).round())
         counts = self._counts(rows.astype(int))
-        return counts["trials"].sum(axis=1), self._log_factors(counts)
+        trials, first = np.unique(counts["trials"].sum(axis=1).astype(int), return_index=True)
+        return trials, self._log_z(counts)[:, first]
 
-    def _by_group(self) -> list[tuple[str, int, int]]:
+    def by_group(self) -> list[tuple[str, int, int]]:
         counts = (self._totals[name][0].astype(int).tolist() for name in self.prior.data_names)
         return list(zip(self.data.groups or ["all"], *counts, strict=True))
 
     def record(self) -> dict[str, Any]:
-        groups = {name: {"successes": z, "trials": n} for name, z, n in self._by_group()}
+        groups = {name: {"successes": z, "trials": n} for name, z, n in self.by_group()}
         return {
             "successes": int(self.data.successes.sum()),
             "trials": int(self.data.trials.sum()),
@@ -112,11 +122,15 @@ class Proportion:
             "groups": groups if self.data.groups else None,
         }
 
+    @property
+    def prior_text(self) -> str:
+        prior = self.prior
+        return f"Beta({prior.a:g}, {prior.b:g}) on ({prior.low:g}, {prior.high:g})"
+
     def table(self) -> Table:
         rows: list[tuple[str, ...]] = [
             (name, f"{z:,}", f"{n:,}", f"{z / n:.4g}" if n else "")
-            for name, z, n in self._by_group()
+            for name, z, n in self.by_group()
         ]
-        prior = f"Prior: Beta({self.prior.a:g}, {self.prior.b:g})"
-        prior += f" on ({self.prior.low:g}, {self.prior.high:g})."
-        return Table(("group", "successes", "trials", "rate"), rows, [prior, repr(self.factor)])
+        notes = [f"Prior: {self.prior_text}.", repr(self.factor)]
+        return Table(("group", "successes", "trials", "rate"), rows, notes)

@@ -1,6 +1,5 @@
 """`bayesodds proportion`. JAX loads only once the options and the file have been read."""
 
-import io
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 from typer import Option
 
 from bayesodds.comparison.table import printable
+from bayesodds.edges.saving import Figures, Overwrite, command_line, save
 from bayesodds.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,27 +37,28 @@ def _counted(successes: int | None, trials: str | None) -> "Trials":
 def _pose(
     data: "Trials", shapes: tuple[float, float], null: float | None, alternative: Alternative
 ) -> "Proportion":
-    if data.groups and (null is not None or alternative != Alternative.TWO_SIDED):
-        raise InputError(
-            "With --group, the null is one shared rate. Omit --null and --alternative."
-        )
+    if data.groups and null is not None:
+        raise InputError("With --group, the null is one shared rate. Omit --null.")
     null = 0.5 if null is None else null
     if not 0 < null < 1:
         raise InputError(f"--null must lie between 0 and 1, not {null:g}.")
     from bayesodds.edges.proportion import Proportion
     from bayesodds.families import BetaBernoulli, PointBernoulli
 
+    if data.groups:
+        higher = {Alternative.GREATER: 0, Alternative.LESS: 1}.get(alternative)
+        return Proportion(data, BetaBernoulli(*shapes), PointBernoulli(null), higher)
     bounds = {Alternative.GREATER: (null, 1.0), Alternative.LESS: (0.0, null)}.get(alternative, ())
     return Proportion(data, BetaBernoulli(*shapes, *bounds), PointBernoulli(null))
 
 
 def _save_figure(test: "Proportion", path: Path, overwrite: bool) -> None:
-    from bayesodds.edges.proportion_figure import draw_proportion
+    from bayesodds.edges.figures import images
+    from bayesodds.edges.proportion_run import draw_curves
 
-    drawn = io.BytesIO()  # so that an interrupt leaves no half-drawn file
-    draw_proportion(test).savefig(drawn, format=path.suffix[1:].lower(), dpi=150)
+    (image,) = images(draw_curves(test), [path.suffix[1:].lower()]).values()
     with path.open("wb" if overwrite else "xb") as file:
-        file.write(drawn.getvalue())
+        file.write(image)
 
 
 def proportion(
@@ -78,17 +79,20 @@ def proportion(
     ] = (1.0, 1.0),
     null: Annotated[float | None, Option(help="The rate under the null. [default: 0.5]")] = None,
     alternative: Annotated[
-        Alternative, Option(help="Where the free rate lies, from the null.")
+        Alternative,
+        Option(help="Where the free rate lies from the null, or the first group from the second."),
     ] = Alternative.TWO_SIDED,
     sheet: Annotated[str | None, Option(help="Which sheet, if several are filled.")] = None,
     encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None,
     figure: Annotated[
         Path | None, Option(help="Save robustness and sequential plots: .png, .svg or .pdf.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace that figure.")] = False,
+    out: Annotated[Path | None, Option(help="Write a run folder, with a report.")] = None,
+    figures: Figures = True,
+    overwrite: Overwrite = False,
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Test a proportion, or whether groups share one, from a file or from counts."""
+    """Test a proportion, or whether groups share one."""
     from bayesodds.edges.strict_json import to_json
     from bayesodds.edges.tables.trials import TrialsFile
 
@@ -96,6 +100,10 @@ def proportion(
         raise InputError("--figure must end in .png, .svg or .pdf.")
     if figure is not None and figure.exists() and not overwrite:
         raise InputError(f"{figure} exists. Choose another --figure, or pass --overwrite.")
+    if out is not None:
+        from bayesodds.edges.runs.folders import check_destination
+
+        check_destination(out, overwrite)
     if file is None:
         if any(option is not None for option in (column, success, group, sheet, encoding)):
             raise InputError("Give the FILE to read.")
@@ -107,5 +115,18 @@ def proportion(
         typer.echo(printable(data.summary), err=json)
     test = _pose(data, prior, null, alternative)
     typer.echo(to_json(test.record()) if json else test.table().text())
+    if out is not None:
+        from bayesodds.edges.proportion_run import as_run
+        from bayesodds.edges.runs.provenance import digest
+
+        read = {"column": column, "group": group, "success": success, "sheet": sheet}
+        read |= {"encoding": encoding, "trials": trials}
+        posed = {"successes": successes, "prior": prior, "null": null, "alternative": alternative}
+        about = {
+            "title": "Test of proportions" + (f": {file.name}" if file else ""),
+            "command": command_line("proportion", file, **read, **posed),
+            "inputs": {file.name: digest(file)} if file else {},
+        }
+        save(as_run(test, about), out, overwrite, figures)
     if figure is not None:
         _save_figure(test, figure, overwrite)

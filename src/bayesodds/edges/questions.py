@@ -1,43 +1,17 @@
 """What a config asks of a finished comparison: inclusion factors, averages and predictions."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayesodds.comparison.factor import BayesFactor
-from bayesodds.comparison.predictive_density import PredictiveDensity
-from bayesodds.comparison.result import Comparison
-from bayesodds.comparison.summary import Averaged
 from bayesodds.edges.config import Config, PredictEntry
 from bayesodds.edges.models import Workshop
+from bayesodds.edges.runs.run import Run
 from bayesodds.edges.tables.arguments import Loaded, load_new_table
 from bayesodds.errors import BayesOddsError, InputError
-
-
-@dataclass
-class Answers:
-    """`errors` names the questions that failed. They do not cost the comparison itself."""
-
-    inclusion: dict[str, BayesFactor] = field(default_factory=dict)
-    averages: dict[str, Averaged] = field(default_factory=dict)
-    predictions: dict[str, Averaged] = field(default_factory=dict)
-    densities: dict[str, PredictiveDensity] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def text(self) -> str:
-        blocks = [
-            "\n".join(f"Inclusion {factor}" for factor in self.inclusion.values()),
-            *map(str, self.averages.values()),
-            *(f"Prediction {name}:\n{draws}" for name, draws in self.predictions.items()),
-            *(f"Prediction {name}:\n{density}" for name, density in self.densities.items()),
-            *self.notes,
-        ]
-        return "\n\n".join(filter(None, blocks))
 
 
 def model_name(config: Config, text: Any) -> Hashable:
@@ -83,22 +57,23 @@ class Questions:
             name: _new_data(config, entry, folder, loaded) for name, entry in config.predict.items()
         }
 
-    def answer(self, comparison: Comparison) -> Answers:
-        config, answers = self._config, Answers()
+    def answer(self, run: Run) -> None:
+        """Add the answers to the run. A question that fails does not cost the comparison."""
+        config, comparison = self._config, run.comparison
 
         def ask(table: str, name: str, found: dict[str, Any], question: Callable[[], Any]) -> None:
             try:
                 found[name] = question()
             except BayesOddsError as error:
-                answers.errors.append(f"{table}.{name}: {error}")
+                run.errors.append(f"{table}.{name}: {error}")
 
         for name, group in config.inclusion.items():
             members = [model_name(config, member) for member in group]
-            ask("inclusion", name, answers.inclusion, partial(comparison.inclusion, members, name))
+            ask("inclusion", name, run.inclusion, partial(comparison.inclusion, members, name))
         for name, quantity in self._quantities.items():
             absent = config.average[name].absent
             average = partial(comparison.average, quantity, absent=absent, name=name)
-            ask("average", name, answers.averages, average)
+            ask("average", name, run.averages, average)
         for name, entry in config.predict.items():
             method = comparison.predictive_density if entry.density else comparison.predict
             site, data = _by_model(config, entry.site), self._data[name]
@@ -112,11 +87,11 @@ class Questions:
             ask(
                 "predict",
                 name,
-                answers.densities if entry.density else answers.predictions,
+                run.predictive_densities if entry.density else run.predictions,
                 question,
             )
         if self._scalings and config.predict:
-            answers.notes.append(
+            run.notes.append(
                 "Predictions are on the models' own scale, so a standardised outcome is in "
                 "standard deviations from its mean:\n"
                 + "\n".join(
@@ -124,4 +99,3 @@ class Questions:
                     for name, s in self._scalings.items()
                 )
             )
-        return answers

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
-from bayesodds.estimators.problem import DRAWS, Problem
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS, Evidence
 
 
 def applies(problem: Problem) -> bool:

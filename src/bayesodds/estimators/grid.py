@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesodds.errors import NotApplicableError
-from bayesodds.estimators.problem import DRAWS, Problem
-from bayesodds.estimators.result import Evidence, Grid
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS, Evidence, Grid
 from bayesodds.inference.diagnostics import run_error
 from bayesodds.inference.mesh import NEGLIGIBLE, Mesh, integrate
 from bayesodds.numerics.weights import Floats, log_mean_exp, normalise, resample

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesodds.estimators.problem import DRAWS, Fit, Problem
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.problem import Fit, Problem
+from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import check_weights, replicate_error
 from bayesodds.inference.mixture import Mixture, adapt
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count

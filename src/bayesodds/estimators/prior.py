@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
-from bayesodds.estimators.problem import DRAWS, Problem
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import check_weights, independent_error
 from bayesodds.inference.modes import unreached_mode
 from bayesodds.numerics.weights import Reservoir, log_mean_exp

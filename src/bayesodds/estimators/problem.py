@@ -22,7 +22,6 @@ from bayesodds.model.build import build_target, flattener
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
-DRAWS = 4000  # returned by the methods that run no chains
 # Work is counted, not timed, so that a seed gives one result on any machine.
 BUDGET_NANOSECONDS = 6e11
 _LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 PRIOR_ONLY = "prior only"
+DRAWS = 4000  # returned by the methods that run no chains
 
 
 def node_names(names: Iterable[Hashable]) -> list[str]:
@@ -85,10 +86,11 @@ class Evidence:
             raise NotApplicableError("This result has no posterior draws.")
         return self.as_tree()
 
-    def as_tree(self) -> "DataTree":
-        """Like `to_datatree`, but without draws it has only the attributes."""
-        group = "prior" if self.method == PRIOR_ONLY else "posterior"
-        tree = tree_of({group: self.draws, "pseudo_prior": self.inactive_draws})
+    def as_tree(self, prior: Mapping[str, Floats] = {}) -> "DataTree":
+        """Like `to_datatree`, with any `prior` draws. Without draws it has only the attributes."""
+        groups = {"prior": {site: draws[None] for site, draws in prior.items()}}
+        groups["prior" if self.method == PRIOR_ONLY else "posterior"] = self.draws
+        tree = tree_of(groups | {"pseudo_prior": self.inactive_draws})
         tree.attrs.update(
             log_z=self.log_z, se=self.se, method=self.method, reliable=int(self.reliable)
         )

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.importance import first_proposal
-from bayesodds.estimators.problem import DRAWS, Problem
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.anchoring import Anchoring
 from bayesodds.inference.diagnostics import run_error
 from bayesodds.inference.mixture import Mixture, adapt

@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
+from bayesodds.numerics.batches import batch_size, in_batches
+from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 
 
@@ -14,6 +18,11 @@ class ClosedForm(NamedTuple):
 
     function: Callable[[Mapping[str, Any]], Any]
     row_size: int = 1  # of the largest array that one evaluation makes
+
+
+@partial(jax.jit, static_argnums=0)
+def _each(function: Any, rows: dict[str, Any]) -> Any:
+    return jax.vmap(function)(rows)
 
 
 class Family(ABC):
@@ -64,6 +73,18 @@ class Family(ABC):
     @abstractmethod
     def log_evidence(self, data: dict[str, Any]) -> float:
         """Return the log marginal likelihood of checked data."""
+
+    def log_evidences(self, arrays: Mapping[str, Any]) -> Floats:
+        """Return log Z for arrays of valid data, and of any hyperparameters, that broadcast."""
+        values = self.hyperparameters | dict(arrays)
+        form, columns = self.closed_form(values), np.broadcast_arrays(*values.values())
+        rows = {name: c.astype(float).ravel() for name, c in zip(values, columns, strict=True)}
+        with computing():
+            found = in_batches(partial(_each, form.function), rows, batch_size(form.row_size))
+        return found.reshape(columns[0].shape)
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return self.posterior_draws(dict.fromkeys(self.data_names, 0.0), count, rng)
 
     @abstractmethod
     def posterior_draws(

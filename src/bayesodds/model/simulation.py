@@ -13,6 +13,7 @@ from numpyro import handlers
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.model.arguments import Call
 from bayesodds.model.binding import BoundModel
+from bayesodds.model.build import build_target
 from bayesodds.model.checks import Site, is_factor
 from bayesodds.model.density import MAX_DETERMINISTIC_SIZE, draw_discrete
 from bayesodds.model.distributions import widen
@@ -101,6 +102,12 @@ def simulator(
 
 def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict[str, Floats]:
     """Return independent prior draws of the latent and deterministic sites."""
+    if bound.family is not None:
+        return bound.family.prior_draws(count, rng)
+    if not any(bound.edits):
+        target = build_target(bound, must_observe=False)
+        if target.dim and target.layout.can_draw_prior and not target.layout.discrete:
+            return target.constrain(target.prior_draws(count, rng)[0])  # compiled already
     names: list[str] = []
 
     def read(trace: Trace) -> tuple[dict[str, Array], Array]:

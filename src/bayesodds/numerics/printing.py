@@ -15,6 +15,11 @@ def from_log(log_value: float, digits: int = 4) -> str:
     return f"{mantissa}e{exponent}"
 
 
+def decimals_for(width: float) -> int:
+    """Draws fix a value only to a few hundredths of the width of its 95% interval."""
+    return min(max(1 - math.floor(math.log10(width / 3)), 0), 300) if 0 < width < math.inf else 6
+
+
 def with_error(value: float, error: float) -> str:
     """Return `value ± error`, with the error to two digits. An exact value gets six decimals."""
     if error == 0 or not math.isfinite(value):

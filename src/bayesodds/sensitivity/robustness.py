@@ -88,10 +88,10 @@ class Bounds(Tabulated):
             )
             for label, end in (("least", self.least), ("greatest", self.greatest))
         ]
-        notes, log_bf = [self.summary], self.surface["log_bf"]
-        for name in self.least.at:
+        notes = [self.summary]
+        for name in self.least.at if self.surface else ():  # a stored run may lack the surface
             meaning = self.surface[name].attrs["meaning"]
-            flat = not (np.abs(log_bf.diff(name)) > 1e-12).any()
+            flat = not (np.abs(self.surface["log_bf"].diff(name)) > 1e-12).any()
             notes += [f"{name} sets {meaning}, and changes NOTHING: check the models."] * flat
             notes += [f"{name} sets {meaning}."] * (not flat and meaning != name)
         notes += [f"The priors were first {text}." for text in self.surface.attrs.values()]

@@ -1,17 +1,19 @@
 """Find the table in a file: its delimiter, its header, and the rows of the wanted columns."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from bayesodds.edges.tables.files import Line, Sheet, Text
-from bayesodds.edges.tables.meaning import Column, is_missing, is_number, is_stray_among
+from bayesodds.edges.tables.meaning import Column, as_number, is_missing, is_number, is_stray_among
 from bayesodds.errors import InputError, suggest
 
 Key = str | int  # a column's name, or its position from 1
 _MOST_TITLE_LINES = 100
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b:?.{0,12}", re.I)
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average)\b(.*)", re.I)
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,40 @@ def only_column(source: Text | Sheet) -> int:
     return min(filled, default=1)
 
 
+def _sums_up(column: tuple[str, ...], or_mean: bool) -> bool:
+    """Whether the last cell is the sum of the others, to the digits that it shows."""
+    if not all(map(is_number, {*column})):
+        return False
+    *above, last = map(as_number, column)
+    slack = 0.51 * 10.0 ** -len(re.sub(r"^[^.,]*.?", "", column[-1]))
+    summed = abs(math.fsum(above) - last) <= slack and last not in above
+    # Among whole numbers, many a value is the rounded mean by chance.
+    averaged = abs(math.fsum(above) / len(above) - last) <= min(slack, 0.051)
+    return summed or (or_mean and averaged)
+
+
+def _refuse_a_total(last: Line, earlier: Iterator[list[str]], rows: list[list[str]]) -> None:
+    """A label such as "Mean Girls", or none, marks a total only if the numbers agree."""
+    number, cells = last
+    label = next(filter(None, cells))
+    if named := _TOTAL.fullmatch(label):
+        bare = not re.search(r"[^\W\d]{2}", named[1])
+        suspect = bare or (
+            len(rows) > 1 and any(_sums_up(c, True) for c in zip(*rows, strict=True))
+        )
+        if suspect and not any(label in other for other in earlier):
+            raise InputError(
+                f"line {number} begins {label!r}, so it is not a row of data. Remove it."
+            )
+    elif (
+        not cells[0]
+        and len(rows) > 2
+        and all(_sums_up(column, False) for column in zip(*rows, strict=True))
+        and all(other[0] for other in earlier)
+    ):
+        raise InputError(f"line {number} has no label, and is the sum of those above. Remove it.")
+
+
 def read_table(source: Text | Sheet, keys: list[Key]) -> Table:
     if names := [_tidy(key) for key in keys if isinstance(key, str)]:
         delimiter, (skipped, header) = _find_header(source, names)
@@ -146,12 +182,9 @@ def read_table(source: Text | Sheet, keys: list[Key]) -> Table:
             complete.append((number, picked))
     if not complete:
         raise InputError("no row has a value in every named column.")
-    if last[0] == complete[-1][0] and _TOTAL.fullmatch(label := next(filter(None, last[1]))):
+    if last[0] == complete[-1][0]:
         earlier = (cells for number, cells in source.lines(delimiter, skipped) if number < last[0])
-        if not any(label in cells for cells in earlier):
-            raise InputError(
-                f"line {last[0]} begins {label!r}, so it is not a row of data. Remove it."
-            )
+        _refuse_a_total(last, earlier, [picked for _, picked in complete])
     numbers = [number for number, _ in complete]
     columns = {
         key: Column(key, numbers, [cells[k] for _, cells in complete], delimiter)

@@ -12,6 +12,8 @@ from bayesodds.errors import InputError
 
 _MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "."}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+# A spreadsheet's error, or digits and marks with no letter: a faulty value, and not a header.
+_NO_NAME = re.compile(r"#[A-Z/0]+[!?]|Err:\d+|[?-]+|\W*\d[\W\d]*")
 _GROUPED = r"[+-]?[1-9]\d{0,2}[%s]\d{3}"
 # Spellings of a success and of a failure. A column keeps to one pair of them.
 _VOCABULARIES = [
@@ -47,6 +49,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(_plain(cell)))
 
 
+def as_number(cell: str) -> float:
+    return float(_plain(cell))
+
+
 def _label(cell: str) -> str:
     """Return what tells outcomes apart, so that 1.0 is 1 and Yes is yes."""
     return re.sub(r"(?<=\d)\.0*$", "", _plain(cell)) if is_number(cell) else _plain(cell)
@@ -59,7 +65,9 @@ def _vocabularies(labels: set[str]) -> list[tuple[set[str], set[str]]]:
 def is_stray_among(cell: str, below: list[str]) -> bool:
     """Whether a column's top cell is a title or a name, and not a value like those below it."""
     labels = Counter(_label(other) for other in below if not is_missing(other))
-    if is_number(cell) or is_missing(cell) or _label(cell) in labels or not labels:
+    if _NO_NAME.fullmatch(cell) or is_number(cell) or is_missing(cell):
+        return False
+    if _label(cell) in labels or not labels:
         return False
     common = {label for label, _ in labels.most_common(2)}
     if any(_vocabularies({label, _label(cell)}) for label in common):
@@ -110,7 +118,7 @@ class Column:
         if words:
             self.refuse(words[0], "is not a number. For labels, say which is a success or a group.")
         self._check_marks(distinct)
-        values = self._mapped({cell: float(_plain(cell)) for cell in distinct})
+        values = self._mapped({cell: as_number(cell) for cell in distinct})
         whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
         return values.astype(np.int64) if whole else values
 

@@ -1,8 +1,8 @@
-"""Write a surface as netCDF and as tidy CSV, a piece at a time."""
+"""A surface as netCDF and as tidy CSV, written a piece at a time."""
 
 import errno
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,18 @@ def write_netcdf(surface: "Dataset", path: Path) -> None:
                 # Chunks that are never written read as 0, and take no space.
                 if (values := piece[name].values).any():
                     file[name][(slice(None), *key)] = values
+
+
+def read_netcdf(path: Path, axes: Iterable[str]) -> "Dataset":
+    """Open a surface under its axes' own names. A large one stays on disk until it is read."""
+    from xarray import open_dataset
+
+    surface = open_dataset(path, engine="h5netcdf")
+    if surface["log_z"].size <= _PIECE_SIZE:
+        with surface:
+            surface.load()
+    pairs = zip(surface["log_z"].dims[1:], axes, strict=True)
+    return surface.rename({node: axis for node, axis in pairs if node != axis})
 
 
 def _as_text(name: Any) -> Any:

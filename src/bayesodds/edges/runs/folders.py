@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
+from bayesodds.edges.runs.records import RESULT_FILE
 from bayesodds.errors import InputError
 from bayesodds.options import SHEET_SUFFIX
 
-RESULT_FILE = "result.json"
 _OURS = ".bayesodds-"  # how the names of our working folders begin
 
 

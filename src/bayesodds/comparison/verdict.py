@@ -1,0 +1,44 @@
+"""A comparison's result in words that a paper can quote."""
+
+import math
+from dataclasses import replace
+
+from bayesodds.comparison.factor import BayesFactor
+from bayesodds.comparison.odds import Odds
+from bayesodds.numerics.printing import from_log, with_error
+
+
+def _with_its_error(log: float, error: float) -> str:
+    return f"{with_error(log, error)}, {'numerical standard error' if error else 'exact'}"
+
+
+def _how_much_likelier(factor: BayesFactor, data: str) -> str:
+    if factor.log == math.inf:
+        return f"{data} are possible under {factor.first}, and impossible under {factor.second}."
+    digits = min(max(1 - math.floor(math.log10(factor.se)), 2), 4) if factor.se else 4
+    return (
+        f"{data} are {from_log(factor.log, digits)} times as probable under {factor.first} as "
+        f"under {factor.second} (log Bayes factor {_with_its_error(factor.log, factor.se)}): "
+        f"{factor.verdict}."
+    )
+
+
+def verdict(odds: Odds, trained: bool) -> str:
+    """Weigh the two most probable models against each other."""
+    if odds.prior_only:
+        return "There is no verdict: the likelihood was left out, so these are the priors alone."
+    if failed := [str(name) for name, found in odds.evidence.items() if not found.reliable]:
+        return f"There is no verdict: the estimate for {', '.join(failed)} is UNRELIABLE."
+    best, *others = odds.ranked
+    data = "Given the training part, the other data" if trained else "The data"
+    if not others:
+        found = odds.evidence[best]
+        estimate = _with_its_error(found.log_z, found.se)
+        return f'Under "{best}", the log marginal likelihood is {estimate}.'
+    # Prior probabilities may rank first a model that the data do not favour.
+    first, second = sorted((best, others[0]), key=lambda name: -odds.evidence[name].log_z)
+    factor = replace(odds.bayes_factor(first, second), first=f'"{first}"', second=f'"{second}"')
+    sentence = _how_much_likelier(factor, data)
+    if len(others) > 1:
+        sentence += f" These are the two most probable of {len(odds.evidence)} models."
+    return sentence

@@ -1,0 +1,69 @@
+"""The tables that only the report has."""
+
+from collections.abc import Hashable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.summary import entries, flat_draws
+from bayesodds.comparison.table import Table
+from bayesodds.numerics.printing import decimals_for
+
+_MOST_ROWS = 40
+_DIAGNOSTICS = {
+    "dim": "parameters",
+    "ess": "effective draws",
+    "pareto_k": "Pareto k",
+    "largest_weight": "largest weight",
+    "r_hat": "R-hat",
+}
+
+
+def pairs(first: str, second: str, values: Mapping[str, Any]) -> Table:
+    return Table((first, second), [(name, str(value)) for name, value in values.items()], [])
+
+
+def _cells(draws: np.ndarray | None) -> list[str]:
+    """Return the median and the interval. A vague prior may have no mean."""
+    if draws is None:
+        return ["", ""]
+    low, middle, high = np.quantile(draws * 1.0, [0.025, 0.5, 0.975], method="nearest")
+    if draws.min() == draws.max():
+        return [f"{middle:g}", "fixed"]
+    decimals = decimals_for(high - low) * (draws.dtype.kind == "f")
+    form = f"z.{decimals}f" if decimals < 6 and high - low < 1e6 else "z.6g" if decimals else "z.2g"
+    return [format(middle, form), f"{low:{form}} to {high:{form}}"]
+
+
+def parameters(comparison: Comparison, model: Hashable) -> Table:
+    found = comparison.evidence[model]
+    stages = {"prior": comparison.priors.get(model, {}), comparison.stage: flat_draws(found)}
+    rows = list[tuple[str, ...]]()
+    for site, entry in islice(entries(found.draws), _MOST_ROWS):
+        columns = (
+            np.moveaxis(d[site], 0, -1)[entry] if site in d else None for d in stages.values()
+        )
+        name = site + str(list(entry)) * bool(entry)
+        rows.append((name, *(cell for column in columns for cell in _cells(column))))
+    count = sum(draws[0, 0].size for draws in found.draws.values())
+    notes = [f"The first {len(rows)} of {count:,} values."] * (count > len(rows))
+    notes += ["Its prior cannot be drawn from."] * (bool(rows) and not stages["prior"])
+    header = (f"{stage} {what}" for stage in stages for what in ("median", "95%"))
+    return Table(("parameter", *header), rows, notes)
+
+
+def diagnostics(comparison: Comparison) -> Table:
+    rows, notes = list[tuple[str, ...]](), []
+    for name, found in comparison.evidence.items():
+        figures = "; ".join(
+            f"{_DIAGNOSTICS.get(key, key.replace('_', ' '))} "
+            + format(value, ",.0f" if abs(value) >= 100 else ".3g")
+            for key, value in found.diagnostics.items()
+        )
+        state = "passed" if found.reliable else "FAILED"
+        rows.append((str(name), found.method, state, figures or "nothing was estimated"))
+        notes += [f"{name}, failed: {failure}." for failure in found.failures]
+        notes += [f"{name}, set aside: {attempt}." for attempt in found.attempts]
+    return Table(("model", "method", "checks", "figures"), rows, notes)

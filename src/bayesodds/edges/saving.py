@@ -1,0 +1,42 @@
+"""What the commands that store a run share."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bayesodds.comparison.table import printable
+
+if TYPE_CHECKING:
+    from bayesodds.edges.runs.run import Run
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the earlier output.")]
+Figures = Annotated[bool, typer.Option(help="Draw the figures of the run folder.")]
+
+
+def command_line(command: str, file: Path | None, **options: Any) -> str:
+    """Return the command as typed in the file's folder. A shared report must not tell its path."""
+    words = ["bayesodds", command]
+    if file is not None:
+        words.append("./" * file.name.startswith("-") + file.name)
+    for name, value in options.items():
+        if value is not None:
+            words += [f"--{name}", *map(str, value if isinstance(value, tuple) else [value])]
+    return shlex.join(words)
+
+
+def save(
+    run: "Run", folder: Path, overwrite: bool, figures: bool, config: bytes | None = None
+) -> None:
+    from bayesodds.edges.interrupts import deferring_interrupts
+    from bayesodds.edges.runs.folders import writing_run
+    from bayesodds.edges.runs.records import REPORT_FILE
+
+    with deferring_interrupts() as stop_if_interrupted, writing_run(folder, overwrite) as scratch:
+        from bayesodds.edges.runs.writing import write_run
+
+        write_run(run, scratch, figures, config)
+        stop_if_interrupted()
+    told = f"\nSaved in {folder}. The report is {folder / REPORT_FILE}"
+    typer.echo(printable(told), err=config is None)
