@@ -1,11 +1,14 @@
 """The examples in the manual run as written."""
 
 import re
+import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from bayesodds.edges.cli import app
 from bayesodds.edges.config import Config
 
 ROOT = Path(__file__).parent.parent
@@ -15,20 +18,35 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/model-index.md",
-        "docs/averaging.md",
-        "docs/sensitivity.md",
-        "docs/limits.md",
-    ],
-)
-def test_python_examples(page, capsys):
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_examples(page, capsys, in_an_empty_folder):
     exec("\n".join(blocks(page, "python")), {})
     assert "evidence for" in capsys.readouterr().out
+
+
+def test_the_tutorials_commands(in_an_empty_folder):
+    lines = "".join(blocks("docs/tutorial.md", "sh")).splitlines()
+    for line in lines:
+        ran = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert ran.exit_code == 0, ran.stderr
+    assert "evidence for" in ran.stdout
+    assert "11.46 times as probable" in Path("runs/coin/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", text)
+    ):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
 def test_the_example_config():

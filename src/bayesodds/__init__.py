@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bayesodds.edges.runs.run import Run
     from bayesodds.edges.runs.writing import save_run
     from bayesodds.estimators.api import evidence
+    from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
     from bayesodds.sensitivity.bounds import bounds
@@ -37,6 +38,7 @@ __all__ = [
     "Bounds",
     "Comparison",
     "Evidence",
+    "Evidences",
     "IndexChain",
     "InputError",
     "ModelError",
@@ -48,6 +50,7 @@ __all__ = [
     "bounds",
     "compare",
     "evidence",
+    "evidences",
     "families",
     "load_run",
     "plots",
@@ -64,6 +67,7 @@ _HOMES = {
     "Bounds": "sensitivity.robustness",
     "Comparison": "comparison.result",
     "Evidence": "estimators.result",
+    "Evidences": "estimators.many",
     "IndexChain": "comparison.product_space.index_chain",
     "PredictiveDensity": "comparison.predictive_density",
     "Run": "edges.runs.run",
@@ -71,6 +75,7 @@ _HOMES = {
     "bounds": "sensitivity.bounds",
     "compare": "comparison.api",
     "evidence": "estimators.api",
+    "evidences": "estimators.many",
     "load_run": "edges.runs.loading",
     "random_splits": "sensitivity.api",
     "save_run": "edges.runs.writing",

@@ -9,6 +9,7 @@ import typer
 from bayesodds import __version__
 from bayesodds.comparison.table import printable
 from bayesodds.edges.folder_commands import init, list_runs, show
+from bayesodds.edges.process import prepare_process
 from bayesodds.edges.proportion_command import proportion
 from bayesodds.edges.run_command import run
 from bayesodds.errors import BayesOddsError
@@ -34,6 +35,7 @@ def main(
     ] = False,
 ) -> None:
     """Bayes factors for NumPyro models."""
+    prepare_process()
 
 
 def _command(name: str, function: Callable[..., None]) -> None:

@@ -36,7 +36,7 @@ class _Cluster(NamedTuple):
             ) from error
 
 
-def _work(config: "Config", folder: Path, store: Path, cluster: _Cluster) -> "Run":
+def _work(config: "Config", folder: Path, store: Path, cluster: _Cluster, figures: bool) -> "Run":
     from rich.console import Console
     from rich.text import Text
 
@@ -46,6 +46,10 @@ def _work(config: "Config", folder: Path, store: Path, cluster: _Cluster) -> "Ru
     with console.status("starting") as status, quitting_on_interrupt(status.stop):
         cluster.join()
         from bayesodds.edges.experiment import run_experiment
+        from bayesodds.numerics.compiling import import_while_waiting
+
+        drawing = ["arviz_stats.base", "matplotlib.figure"] * figures
+        import_while_waiting("arviz_base", "h5netcdf", "jinja2", *drawing)
 
         def progress(text: str) -> None:
             (status.update if console.is_terminal else console.print)(Text(printable(text)))
@@ -80,7 +84,9 @@ def run(
     if not process_id:
         check_destination(out or fresh_folder(config.stem), overwrite)
     store = store_for(out) if out else Path("runs", f"{config.stem}.partial")
-    found = _work(asked, config.parent, store, _Cluster(coordinator, processes, process_id))
+    found = _work(
+        asked, config.parent, store, _Cluster(coordinator, processes, process_id), figures
+    )
     if process_id:  # the first process has every result, and writes the run
         return
     typer.echo(printable(str(found)))

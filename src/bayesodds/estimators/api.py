@@ -14,6 +14,7 @@ from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
+from bayesodds.inference import forecast
 from bayesodds.model.binding import BoundModel, Model, bind
 from bayesodds.model.build import build_target
 from bayesodds.numerics.scope import computing
@@ -66,13 +67,13 @@ class Request:
         self, model: BoundModel, posterior: Any, report: Callable[[str], None], stream: int = 0
     ) -> Problem:
         """Pose the problem, unless the model has no marginal likelihood."""
-        target = None
+        problem = Problem(model, self.rng(stream), float(self.target_se), posterior, report)
         if model.family is None:
             report("compiling the model")
-            target = build_target(model)
-        problem = Problem(model, self.rng(stream), float(self.target_se), posterior, report, target)
-        if target is not None:
+            problem.traced = target = build_target(model)
+            forecast.before_checks(target, self.method)
             problem.check()
+            forecast.after_checks(target, self.method)
             check_prior_mass(model, target)
             check_propriety(problem)
         return problem

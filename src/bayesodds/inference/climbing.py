@@ -13,9 +13,11 @@ from jax import Array
 from bayesodds.inference.modes import NEGLIGIBLE, Mode
 from bayesodds.inference.optimise import minimise
 from bayesodds.model.target import Target
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 MOST_PROBED = 32  # axes
+CORNER_COUNT = 4
 
 
 def _corners(dim: int) -> Floats:
@@ -24,8 +26,8 @@ def _corners(dim: int) -> Floats:
     return np.stack([signs, -signs, flipped, -flipped])
 
 
-@jax.jit
-def _climb(
+@compiled("quick")
+def climb(
     target: Target, centres: Array, log_widths: Array, scales: Array, metric: Array
 ) -> tuple[Array, Array, Array]:
     """Improve each start for a few steps, in units of its `scales` times the shared `metric`."""
@@ -44,7 +46,11 @@ def _climb(
         step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
         return *unpack(step), -value
 
-    return target.map(climb_one, centres, log_widths, scales, evaluations=len(corners))
+    return target.map(climb_one, centres, log_widths, scales, evaluations=CORNER_COUNT)
+
+
+def compile_ahead(target: Target, starts: int) -> None:
+    climb.ahead(target, *np.zeros((3, starts, target.dim)), np.eye(target.dim))
 
 
 def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
@@ -94,7 +100,7 @@ def converge(
     for lap in range(16):
         before = heights
         centres, log_widths, heights = jax.device_get(
-            _climb(target, centres, log_widths, scales, metric)
+            climb(target, centres, log_widths, scales, metric)
         )
         if not np.isfinite(heights).any():
             break

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
 
@@ -58,7 +58,7 @@ def independent_error(log_terms: Floats) -> float:
 
 def widening(replicates: int) -> float:
     """Return the factor that makes 1.96 errors cover 95%, when they come from few replicates."""
-    return float(student.ppf(0.975, replicates - 1) / 1.96)
+    return float(stdtrit(replicates - 1, 0.975) / 1.96)
 
 
 def replicate_error(log_terms: Floats) -> float:

@@ -9,12 +9,13 @@ from jax.flatten_util import ravel_pytree
 from bayesodds.inference.features import features_of, orthonormaliser
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.transport import Drivers, Shape, invert_triangle, triangle
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 _ROWS = 2048  # fixed, so that one compiled fit serves every model with as many drivers
 
 
-@jax.jit
+@compiled("least")
 def _maximise(
     v: Array, weights: Array, bases: tuple[Array, Array], masks: tuple[Array, Array], noise: Array
 ) -> tuple[Array, Array, Shape]:
@@ -37,6 +38,15 @@ def _maximise(
         return weights @ (z**2 / 2 + log_slopes + log_scales).sum(axis=1) + penalty
 
     return unpack(minimise(loss, zeros, most_steps=40, tolerance=2e-4)[0])
+
+
+def compile_ahead(count: int) -> None:
+    sizes = len(features_of(count).last), features_of(count).scale_count
+    bases, masks = (
+        (np.zeros((_ROWS, n)) for n in sizes),
+        (np.zeros((n, count), bool) for n in sizes),
+    )
+    _maximise.ahead(np.zeros((_ROWS, count)), np.zeros(_ROWS), (*bases,), (*masks,), np.float64(1))
 
 
 def fit_drivers(points: Floats, weights: Floats, size: float) -> Drivers:

@@ -10,6 +10,7 @@ from jax import Array
 
 from bayesodds.inference.transport import Transport
 from bayesodds.model.target import Target
+from bayesodds.numerics.compiling import compiled
 
 BLOCK = 32  # iterations in one compiled loop
 GRADIENT_COST = 3.0  # in evaluations of the density
@@ -67,7 +68,7 @@ def transition(
     return hmc.build_kernel()(key, state, log_density, step, jnp.ones(len(state.position)), leaps)
 
 
-@jax.jit
+@compiled("quick")
 def run_block(
     target: Target, transport: Transport, normals: Array, tuning: Tuning, seed: Array
 ) -> Block:

@@ -7,7 +7,7 @@ mirror image (Meng and Schilling's Warp-III), which removes what skewness is lef
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from bayesodds.inference.diagnostics import (
     chain_error,
@@ -124,7 +124,7 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
     reach = 1.0
     while imbalance(-reach) > 0 or imbalance(reach) < 0:
         reach *= 8
-    log_z = brentq(imbalance, -reach, reach, xtol=1e-10, maxiter=1000)
+    log_z = scipy.optimize.brentq(imbalance, -reach, reach, xtol=1e-10, maxiter=1000)
     from_posterior, from_proposal = final = terms(log_z)
     statistics = [(np.tanh((posterior - log_z) / 2), np.tanh((proposal - log_z) / 2))]
     statistics += [

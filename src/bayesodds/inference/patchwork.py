@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster.vq import vq
+import scipy
 from scipy.special import gammaln
 
 from bayesodds.inference.mixture import log_ratio
@@ -121,7 +121,7 @@ def fit_patchwork(points: Floats, frame: Floats, rng: np.random.Generator) -> Pa
         return None
     try:
         inner = _in_frame(points, origin, frame)
-        owners = vq(inner, _seeds(inner, count, rng))[0]
+        owners = scipy.cluster.vq.vq(inner, _seeds(inner, count, rng))[0]
         for _ in range(3):
             found = Patchwork(origin, frame, *_patches(inner, owners), rng)
             owners = found._survey(inner)[1]

@@ -6,8 +6,7 @@ Later runs follow its schedule unchanged. Tuning on a run's own particles would 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import convolve1d
-from scipy.stats import rankdata
+import scipy
 
 from bayesodds.inference.fit_rest import whiten
 from bayesodds.inference.tempering import LADDER, RUNGS, Path, Stage
@@ -24,7 +23,7 @@ class StuckError(Exception):
 
 
 def _ranks(values: Floats) -> Floats:
-    return rankdata(np.nan_to_num(values)) / len(values)
+    return scipy.stats.rankdata(np.nan_to_num(values)) / len(values)
 
 
 def _reined(rows: Floats) -> Floats:
@@ -94,7 +93,7 @@ class Pilot:
         self._tries = 0.7 * self._tries + np.bincount(rungs, minlength=len(RUNGS))
         merit = (self._jumps / (self._tries + 10)) ** 4 + 1e-100
         merit /= merit.sum()
-        near = convolve1d(
+        near = scipy.ndimage.convolve1d(
             merit.reshape(2, -1), [0.03, 0.05, 0.1, 0.78, 0.04, 0, 0], mode="constant"
         )
         near = near.ravel()

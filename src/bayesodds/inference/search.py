@@ -54,7 +54,7 @@ def _alike(first: Mode, second: Mode) -> bool:
     return bool(abs(np.log(first.widths / second.widths).mean()) < 0.7)
 
 
-def _together(target: Target) -> int:
+def together(target: Target) -> int:
     """Return how many starts climb in one batch."""
     return 32 if is_cheap_to_search(target) else 8 if target.cost < 1e6 else 4
 
@@ -62,7 +62,7 @@ def _together(target: Target) -> int:
 class _Search:
     def __init__(self, target: Target, starts: Starts) -> None:
         self._target, self._starts, self.modes = target, starts, list[Mode]()
-        self.together = _together(target)
+        self.together = together(target)
 
     @property
     def found(self) -> list[Mode]:
@@ -90,10 +90,9 @@ class _Search:
 
     def scout(self, pool: Floats) -> None:
         target, peak = self._target, max(mode.peak for mode in self.modes)
-        expected = np.max([m.peak - m.distance(pool) ** 2 / 2 for m in self.found], axis=0)
-        odd = scouting.unexplained(target, pool, expected, peak)
         if target.cost < 1e6:
-            self.climb(odd)
+            expected = np.max([m.peak - m.distance(pool) ** 2 / 2 for m in self.found], axis=0)
+            self.climb(scouting.unexplained(target, pool, expected, peak))
         if is_cheap_to_search(target):
             points = self._starts.points
             above = points[target.log_joints(points) > peak + 1]
@@ -130,9 +129,9 @@ def find_modes(target: Target, starts: Starts, pool: Floats) -> Modes:
     `pool` holds prior draws, in which to look for signs of further modes.
     """
     search = _Search(target, starts)
-    together, found = search.together, list[Mode]()
-    for first in range(0, min(len(starts.points), 16 * together), together):
-        search.climb(starts.points[first : first + together])
+    size, found = search.together, list[Mode]()
+    for first in range(0, min(len(starts.points), 16 * size), size):
+        search.climb(starts.points[first : first + size])
         if search.modes and not found:
             search.scout(pool)
         search.scan(pool)
@@ -141,7 +140,7 @@ def find_modes(target: Target, starts: Starts, pool: Floats) -> Modes:
         heavy = [mode for mode in found if mode.log_mass > found[0].log_mass - NEGLIGIBLE / 2]
         rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
         alone = len(found) == 1 and (not target.layout.mixes or found[0].hits >= _MIXTURE_HITS)
-        if alone or (len(found) > 1 and not rare and first >= 2 * together):
+        if alone or (len(found) > 1 and not rare and first >= 2 * size):
             return Modes(found, ())
     if not found:
         raise ModelError(

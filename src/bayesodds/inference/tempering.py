@@ -12,6 +12,7 @@ from jax import Array
 from bayesodds.inference import hmc
 from bayesodds.model.target import Target, zero_if_nan
 from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 # Each move draws its step from this ladder, so that wide and narrow regions are both served.
@@ -88,12 +89,12 @@ class Path:
         return Moved(*in_batches(function, rows, min(self.target.batch, 512)))
 
 
-@jax.jit
+@compiled("quick")
 def _heights(path: Path, power: Array, points: Array) -> Array:
     return jax.vmap(partial(path.height, power))(points)
 
 
-@jax.jit
+@compiled("quick")
 def _advance(path: Path, stage: Stage, rows: tuple[Array, Array, Array]) -> Moved:
     thresholds = jnp.cumsum(stage.chances)[:-1]
 

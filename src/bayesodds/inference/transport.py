@@ -18,6 +18,7 @@ from bayesodds.inference.features import features_of
 from bayesodds.inference.tails import Tails
 from bayesodds.model.layout import Layout
 from bayesodds.numerics.batches import batch_size, in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 SHAPE_WIDTH = 2.0
@@ -166,13 +167,13 @@ def proposal_density(normals: Array, log_jacobian: Array) -> Array:
     return jnp.where(jnp.isfinite(value), value, -jnp.inf)
 
 
-@jax.jit
+@compiled("quick")
 def _push(transport: Transport, normals: Array) -> tuple[Array, Array]:
     points, log_jacobian = jax.vmap(transport.forward)(normals)
     return points, proposal_density(normals, log_jacobian)
 
 
-@jax.jit
+@compiled("quick")
 def _pull(transport: Transport, points: Array) -> tuple[Array, Array]:
     normals, log_jacobian = jax.vmap(transport.inverse)(points)
     return normals, proposal_density(normals, log_jacobian)
@@ -214,3 +215,8 @@ def gaussian(layout: Layout, centre: Floats, factor: Floats) -> Transport:
     rest = Rest(offset=np.zeros(len(centre) - count), **plain(lower[count:, count:]))
     rest.mean[0], rest.mean[-count:] = centre[count:], lower[count:, :count].T
     return assemble(order, drivers, rest)
+
+
+def compile_ahead(layout: Layout) -> None:
+    example = gaussian(layout, np.zeros(layout.dim), np.eye(layout.dim)).with_heavy_tails()
+    _push.ahead(jax.device_put(example), np.zeros((batch_size(layout.dim), layout.dim)))

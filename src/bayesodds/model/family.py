@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from bayesodds.numerics.batches import batch_size, in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 
@@ -20,7 +21,7 @@ class ClosedForm(NamedTuple):
     row_size: int = 1  # of the largest array that one evaluation makes
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled("quick", static_argnums=0)
 def _each(function: Any, rows: dict[str, Any]) -> Any:
     return jax.vmap(function)(rows)
 

@@ -2,17 +2,26 @@
 
 from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bayesodds.errors import ModelError
 from bayesodds.model.program import Program
+from bayesodds.numerics.compiling import compiled
 
 
-@jax.jit
+@compiled("least")
 def _indices(program: Program, arguments: tuple[Any, ...]) -> list[Array]:
     return program.lookups()[0](*arguments)
+
+
+def is_out_of_bounds(program: Program, *arguments: Any) -> Array:
+    """The test of `check_indices`, for traced code."""
+    lookups, limits = program.lookups()
+    pairs = zip(lookups(*arguments), limits, strict=True)
+    beyond = [(indices.reshape(-1, len(last)) > np.array([last])).any() for indices, last in pairs]
+    return jnp.array(beyond, bool).any()
 
 
 def check_indices(program: Program, *arguments: Any) -> None:

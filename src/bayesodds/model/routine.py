@@ -15,6 +15,7 @@ from bayesodds.model.indices import check_indices
 from bayesodds.model.program import Program
 from bayesodds.model.special_functions import accurate_special_functions
 from bayesodds.numerics.batches import batch_size, in_batches
+from bayesodds.numerics.compiling import compiled
 
 
 @contextmanager
@@ -64,6 +65,6 @@ class Routine:
         check_indices(self.program, self.arguments, row)
 
 
-@jax.jit
+@compiled("quick")
 def _rows(routine: Routine, rows: Any) -> Any:
     return jax.vmap(routine)(rows)

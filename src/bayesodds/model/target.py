@@ -17,6 +17,7 @@ from bayesodds.model.density import Density
 from bayesodds.model.layout import Layout
 from bayesodds.model.program import Program
 from bayesodds.numerics.batches import in_batches, map_rows
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 _STATIC = {"static": True}
@@ -66,6 +67,19 @@ class Target:
         """Vectorise a function that evaluates the model, within the memory of one batch."""
         return map_rows(function, rows, max(self.batch // evaluations, 1))
 
+    def compile_first_calls(self) -> None:
+        """Start to compile what checking the model calls."""
+        _prior_draws.ahead(self, np.zeros(self._small_batch, np.int64))
+        _log_joints.ahead(self, np.zeros((self.batch, self.dim)))
+
+    def compile_later_calls(self) -> None:
+        _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
+        _values.ahead(self, np.zeros((self.batch, self.dim)))
+
+    @property
+    def _small_batch(self) -> int:
+        return min(self.batch, 256)
+
     def log_joints(self, points: Floats) -> Floats:
         return in_batches(partial(_log_joints, self), points, self.batch)
 
@@ -75,7 +89,7 @@ class Target:
 
     def scores(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the log joint and its gradient."""
-        return in_batches(partial(_scores, self), points, min(self.batch, 256))
+        return in_batches(partial(_scores, self), points, self._small_batch)
 
     def constrain(self, points: Floats, latents_only: bool = False) -> dict[str, Floats]:
         """Return the values of the latent and deterministic sites, in that order."""
@@ -115,15 +129,15 @@ class Target:
     def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
         """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
         seeds = rng.integers(2**63, size=count)
-        return in_batches(partial(_prior_draws, self), seeds, min(self.batch, 256))
+        return in_batches(partial(_prior_draws, self), seeds, self._small_batch)
 
 
-@jax.jit
+@compiled("full")
 def _log_joints(target: Target, points: Array) -> Array:
     return jax.vmap(target.log_joint)(points)
 
 
-@jax.jit
+@compiled("quick")
 def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
     density = jax.vmap(target.at)(points)
     return (
@@ -133,23 +147,23 @@ def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
     )
 
 
-@jax.jit
+@compiled("full")
 def _scores(target: Target, points: Array) -> tuple[Array, Array]:
     return jax.vmap(jax.value_and_grad(target.log_joint))(points)
 
 
-@jax.jit
+@compiled("least")
 def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
     density = jax.vmap(target.at)(points)
     return density.values, density.prior_shape
 
 
-@jax.jit
+@compiled("quick")
 def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
     return jax.vmap(partial(target.forwards, target.arguments))(seeds)
 
 
-@jax.jit
+@compiled("least")
 def _audit(target: Target, point: Array, seeds: Array) -> Array:
     assert target.audit is not None
     return jax.vmap(partial(target.audit, target.arguments, point))(seeds)

@@ -10,6 +10,7 @@ from jax import Array
 from bayesodds.inference.transport import invert_triangle, triangle
 from bayesodds.model.dial import Dial
 from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, normalise
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.cells import Cells
@@ -18,7 +19,7 @@ _WAVES, _MOST_STEPS = 10, 12
 _CLOSE = 0.05  # a step, in standard deviations, at which a frame has settled
 
 
-@jax.jit
+@compiled("quick")
 def _scores(dial: Dial, rows: tuple[Any, Array]) -> tuple[Array, Array]:
     return jax.vmap(jax.value_and_grad(dial.log_joint, 1))(*rows)
 

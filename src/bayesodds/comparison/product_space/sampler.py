@@ -16,6 +16,7 @@ from bayesodds.inference.chains import CHAINS
 from bayesodds.inference.draws import Thinned
 from bayesodds.inference.hmc import BLOCK, FIRST_TUNING, GRADIENT_COST, Tuning
 from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.shelf import Shelf
 from bayesodds.numerics.weights import Floats
 
@@ -32,7 +33,7 @@ class Entrant(NamedTuple):
     log_z: float
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled("quick", static_argnums=0)
 def _run_block(
     kernel: Kernel, rivals: Shelf, state: State, offers: Spot, tuning: Tuning, seed: Array
 ) -> tuple[tuple[State, Tuning], tuple[Array, Array, Array]]:
@@ -48,8 +49,8 @@ def _run_block(
     return jax.lax.scan(iterate, (state, tuning), inputs)
 
 
-@partial(jax.jit, static_argnums=2)
-def _locate(rival: Rival, points: Array, offered: bool) -> Spot:
+@compiled("quick", static_argnums=0)
+def _locate(offered: bool, rival: Rival, points: Array) -> Spot:
     return jax.vmap(partial(rival.locate, offered=offered))(points)
 
 
@@ -100,7 +101,7 @@ class Sampler:
 
         def locate(rival: Rival, rows: Floats) -> Spot:
             padded = np.pad(rows, ((0, 0), (0, self._width - rows.shape[1])))
-            return in_batches(partial(_locate, rival, offered=offered), padded, rival.target.batch)
+            return in_batches(partial(_locate, offered, rival), padded, rival.target.batch)
 
         spots = [locate(*pair) for pair in zip(self._rivals, points, strict=True)]
         return jax.tree.map(lambda *parts: np.stack(parts), *spots)

@@ -1,0 +1,198 @@
+"""`evidences`: one model on many data sets, as in a simulation study."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesodds.errors import InputError, prefixed
+from bayesodds.estimators.api import Request, estimate
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.stacked import Stacked
+from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
+from bayesodds.model.prior_terms import prior_factors
+from bayesodds.model.stack import Stack
+from bayesodds.numerics.scope import computing, find_device
+from bayesodds.numerics.weights import Floats
+
+MAX_DATA_SETS = 1_000_000
+_MOST_STACKED_DIM = 128
+_LEAST_STACKED = 8  # fewer would not repay the compilation
+_AGREEMENT = 4.5  # standard errors
+
+
+@dataclass(frozen=True, eq=False)
+class Evidences:
+    """Like `Evidence`, with an entry for each data set. `method` may also be "stacked"."""
+
+    log_z: Floats
+    se: Floats
+    method: np.ndarray
+    reliable: np.ndarray
+
+    def __repr__(self) -> str:
+        names, counts = np.unique(self.method, return_counts=True)
+        methods = ", ".join(f"{n:,} {name}" for name, n in zip(names, counts, strict=True))
+        failed = f", {(~self.reliable).sum():,} UNRELIABLE" * (not self.reliable.all())
+        return f"Evidences({methods}; largest se {self.se.max():.2g}{failed})"
+
+
+def _stacked_arrays(each: Any, shared: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    if not isinstance(each, Mapping) or not each:
+        raise InputError('each must be a dict of arrays with one row a data set: each={"y": ys}.')
+    arrays = {}
+    for name, given in check_mapping(each).items():
+        if name in shared:
+            raise InputError(f"{name!r} is in both data and each. Remove one.")
+        try:
+            arrays[name] = np.asarray(given)
+        except ValueError:
+            raise InputError(
+                f"The data sets differ in the shape of {name!r}. Pad and mask them, "
+                "or make one call for each shape."
+            ) from None
+        masked = isinstance(given, np.ma.MaskedArray)
+        if masked or arrays[name].ndim == 0 or arrays[name].dtype.kind not in "biuf":
+            raise InputError(f"each[{name!r}] must be plain numbers, with one row a data set.")
+    counts = {name: len(rows) for name, rows in arrays.items()}
+    if len({*counts.values()}) > 1 or not 0 < max(counts.values()) <= MAX_DATA_SETS:
+        raise InputError(f"each needs one number of rows, 1 to {MAX_DATA_SETS:,}, not {counts}.")
+    return arrays
+
+
+class _Study:
+    """Fills `found`, in which a data set that is still to do has no method."""
+
+    def __init__(
+        self,
+        model: Model,
+        shared: dict[str, Any],
+        each: dict[str, np.ndarray],
+        request: Request,
+        report: Callable[[str], None],
+    ) -> None:
+        self._model, self._shared, self._each = model, shared, each
+        self._request, self._report = request, report
+        count = len(next(iter(each.values())))
+        log_z, se = np.zeros((2, count))
+        self.found = Evidences(log_z, se, np.zeros(count, "U16"), np.ones(count, bool))
+        self._one_mode = True  # in every data set that was searched in full
+
+    def _bound(self, number: int) -> BoundModel:
+        own = {name: rows[number] for name, rows in self._each.items()}
+        return bind(self._model, self._shared | own)
+
+    def _put(self, rows: Any, *values: Any) -> None:
+        for column, value in zip(vars(self.found).values(), values, strict=False):
+            column[rows] = value
+
+    def _in_full(self, number: int) -> Problem:
+        self._report(f"data set {number} on its own")
+        with prefixed(f"Data set {number}: "):
+            problem = self._request.problem(self._bound(number), None, lambda _: None, number)
+            result = estimate(problem, self._request)
+        self._put(number, result.log_z, result.se, result.method, result.reliable)
+        if problem.target.dim:
+            modes = problem.modes if result.method == "grid" else problem.landscape.modes
+            self._one_mode &= len(modes.found) == 1
+        return problem
+
+    def _the_rest_in_full(self) -> None:
+        for number in np.flatnonzero(self.found.method == "").tolist():
+            self._in_full(number)
+
+    def _closed_forms(self, first: BoundModel) -> None:
+        assert first.family is not None
+        rows = []
+        for number in range(len(self.found.se)):
+            with prefixed(f"Data set {number}: "):
+                rows.append([self._bound(number).data[name] for name in first.data])
+        counts = dict(zip(first.data, np.transpose(rows), strict=True))
+        self._put(slice(None), first.family.log_evidences(counts), 0.0, "exact")
+
+    def _stack(self, pilot: Problem) -> Stack | None:
+        """Return None for a model that needs checks or methods that only the full way has."""
+        layout = pilot.target.layout
+        if (
+            len(self.found.se) < _LEAST_STACKED
+            or not 0 < layout.dim <= _MOST_STACKED_DIM
+            or not (self._one_mode and self.found.reliable[0] and layout.can_draw_prior)
+            or not all(latent.vouched and not latent.improper for latent in layout.latents)
+            or prior_factors(pilot.model, pilot.target)
+        ):
+            return None
+        return Stack.of(pilot.landscape.target, self._each)
+
+    def _all_at_once(self, pilot: Problem, stack: Stack) -> list[int]:
+        """Return the answered data sets that are likeliest to be wrong."""
+        stacked = Stacked(pilot, stack[:1], self._request.rng(MAX_DATA_SETS))
+        numbers = 2**18 if find_device("auto").platform == "cpu" else 2**22
+        size, weights = numbers // (1024 + 64 * stack.target.dim), np.zeros(len(stack))
+        for rows in np.split(np.arange(1, len(stack)), range(size, len(stack) - 1, size)):
+            log_z, se, weights[rows] = stacked.estimate(stack[rows])
+            done = np.isfinite(log_z)
+            self._put(rows[done], log_z[done], se[done], "stacked")
+            self._report(f"{rows[-1] + 1:,} of {len(stack):,} data sets")
+            if not done.any():
+                break
+        answered = np.flatnonzero(self.found.method == "stacked")
+        if not len(answered):
+            return []
+        oddness = weights, self.found.log_z, -self.found.log_z
+        return [*dict.fromkeys(int(answered[values[answered].argmax()]) for values in oddness)]
+
+    def _agrees(self, number: int) -> bool:
+        found = self.found
+        log_z, error = found.log_z[number], found.se[number]
+        self._in_full(number)
+        return abs(found.log_z[number] - log_z) <= _AGREEMENT * np.hypot(error, found.se[number])
+
+    def run(self) -> Evidences:
+        with prefixed("Data set 0: "):
+            first = self._bound(0)
+        if first.family is not None:
+            self._closed_forms(first)
+            return self.found
+        pilot = self._in_full(0)
+        audited = [] if (stack := self._stack(pilot)) is None else self._all_at_once(pilot, stack)
+        agreed = all(map(self._agrees, audited))
+        self._the_rest_in_full()
+        # A model that can have several modes needs the full search for every data set.
+        if not (agreed and self._one_mode):
+            self.found.method[self.found.method == "stacked"] = ""
+            self._the_rest_in_full()
+        return self.found
+
+
+def evidences(
+    model: Model,
+    data: Mapping[str, Any] | None = None,
+    *,
+    each: Mapping[str, Any],
+    seed: int = 0,
+    target_se: float = 0.01,
+    on_failure: str = "raise",
+    device: str = "auto",
+    progress: Callable[[str], None] | None = None,
+) -> Evidences:
+    """Estimate log Z for many data sets of one shape, under `vmap`.
+
+    Args:
+        data: The arguments that all data sets share.
+        each: The arguments that differ, with one row a data set.
+
+    The other arguments are those of `evidence`.
+
+    Example:
+        >>> import bayesodds as bo
+        >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
+        >>> bo.evidences(coin, {"trials": 9}, each={"successes": [0, 6]}).log_z.round(3)
+        array([-2.377, -7.602])
+    """
+    request, shared = Request("auto", seed, target_se, on_failure), check_mapping(data)
+    study = _Study(
+        model, shared, _stacked_arrays(each, shared), request, progress or (lambda _: None)
+    )
+    with computing(device):
+        return study.run()

@@ -1,0 +1,40 @@
+"""Start to compile what the default methods will call, so that it all compiles side by side."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesodds.inference import climbing, fit_drivers, search, transport
+from bayesodds.model.target import Target
+from bayesodds.numerics.compiling import import_while_waiting
+from bayesodds.numerics.scope import find_device
+
+_seen: set[Any] = set()
+
+
+def _is_new(*key: Any) -> bool:
+    count = len(_seen)
+    _seen.add((find_device("auto"), *key))
+    return len(_seen) > count
+
+
+def _needs_a_proposal(target: Target, method: str) -> bool:
+    return target.dim > {"auto": 2, "exact": np.inf, "grid": np.inf, "prior": np.inf}.get(method, 0)
+
+
+def before_checks(target: Target, method: str) -> None:
+    if _needs_a_proposal(target, method):
+        import_while_waiting("scipy.stats", "arviz_stats.base")
+    if _is_new(jax.tree.structure(target)):
+        target.compile_first_calls()
+
+
+def after_checks(target: Target, method: str) -> None:
+    if not target.dim or method == "exact" or not _is_new(jax.tree.structure(target), method):
+        return
+    climbing.compile_ahead(target, search.together(target))
+    target.compile_later_calls()
+    if _needs_a_proposal(target, method):
+        transport.compile_ahead(target.layout)
+        fit_drivers.compile_ahead(transport.driver_count(target.layout))

@@ -1,0 +1,69 @@
+"""Compile no harder than a function's running time repays, and ahead of need on spare cores.
+
+On a CPU, XLA's compiler is most of the wait for a first answer.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
+
+import jax
+
+from bayesodds.numerics.scope import find_device
+
+# Later versions have only the newer emitters, which take twice as long.
+_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "full": {},
+    "quick": _OLD_EMITTERS | {"xla_backend_optimization_level": 1},
+    "least": _OLD_EMITTERS | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
+}
+_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds-compile")
+_wanted = deque[str]()
+
+
+def import_while_waiting(*modules: str) -> None:
+    """Name modules that will be needed, to load if a call has to wait for the compiler."""
+    _wanted.extend(module for module in modules if module not in _wanted)
+
+
+def _compile(lowered: Any, device: jax.Device) -> None:
+    # JAX's caches are keyed by these settings, which each thread has for itself.
+    with jax.enable_x64(True), jax.default_device(device):
+        lowered.compile()
+
+
+class Compiled:
+    """Like `jax.jit(function)`, but traced code must call the plain `function`."""
+
+    def __init__(self, effort: str, function: Callable[..., Any], **options: Any) -> None:
+        self.function, self._effort = function, effort
+        self._jit = partial(jax.jit, function, **options)
+        self._pending = list[Future[None]]()
+
+    @cached_property
+    def _by_platform(self) -> dict[bool, Any]:
+        return {True: self._jit(compiler_options=_OPTIONS[self._effort]), False: self._jit()}
+
+    def _here(self) -> Any:
+        return self._by_platform[find_device("auto").platform == "cpu"]
+
+    def ahead(self, *arguments: Any) -> None:
+        """Start to compile for arguments like these. The call itself then finds JAX's result."""
+        lowered = self._here().lower(*arguments)
+        self._pending.append(_pool.submit(_compile, lowered, find_device("auto")))
+
+    def __call__(self, *arguments: Any) -> Any:
+        while self._pending and _wanted and not self._pending[0].done():
+            import_module(_wanted.popleft())
+        self._pending = [future for future in self._pending if not future.done()]
+        return self._here()(*arguments)
+
+
+def compiled(effort: str, **options: Any) -> Callable[[Callable[..., Any]], Compiled]:
+    """`effort` is "full" for inner loops, "least" for what runs a moment, or else "quick"."""
+    return partial(Compiled, effort, **options)
