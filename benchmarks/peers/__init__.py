@@ -1,0 +1,1 @@
+"""Other programs that compute log Z, for efficiency.py. Each follows protocol.py."""
