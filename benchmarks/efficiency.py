@@ -122,7 +122,7 @@ def jags_wall_seconds(problem: Problem, limit: float = 600.0) -> float:
     with closing(PEERS["jags"].answers(as_task(problem, seeds=1), limit)) as answers:
         for _, wall in answers:
             return wall
-    raise PeerError(f"no answer in {limit:.0f} s")
+    raise PeerError(f"no answer in {limit:g} s")
 
 
 def score_ours(problem: Problem, seeds: int, seconds: float) -> Score | str:
@@ -190,7 +190,7 @@ class Contest:
                 row.peers[peer.name] = report(model, peer.name, self.out[peer.name])
                 continue
             answers, first, failure = collect(peer, task, seconds)
-            silence = failure or f"no answer in {seconds:.0f} s"
+            silence = failure or f"no answer in {seconds:g} s"
             outcomes = []
             for variant in peer.variants:
                 name = f"{peer.name}, {variant}" if variant else peer.name

@@ -64,6 +64,7 @@ class Peer:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 text=True,
+                cwd=folder,  # jaxns leaves a log file wherever it runs
                 env=os.environ | ENVIRONMENT,
                 start_new_session=True,  # so that its children can be stopped with it
             )
