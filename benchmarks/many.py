@@ -6,7 +6,7 @@ Usage: python run.py benchmarks/many.py [DATA SETS]
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -85,21 +85,27 @@ def studies(sets: int) -> dict[str, Study]:
 
 
 def main(sets: int) -> None:
-    print("| model, parameters | stacked | first s | later s | loop s | ratio ", end="")
-    print("| answered | covered | RMSE | stated | worst |\n|" + "---|" * 11)
+    print("| model, parameters | sets | stacked | first s | later s | loop s | ratio ", end="")
+    print("| answered | covered | RMSE | stated | worst |\n|" + "---|" * 12)
     for name, study in studies(sets).items():
+        if "schools" in name:  # these run one by one, so a tenth shows as much
+            study = replace(study, ys=study.ys[: max(sets // 10, _LOOPED)])
         times = [time.perf_counter()]
         for seed in range(2):
             found = study.together(seed=seed)
             times.append(time.perf_counter())
         looped = [bo.evidence(study.model, study.shared | {"y": y}) for y in study.ys[:_LOOPED]]
-        first, later, loop = np.diff([*times, time.perf_counter()]) * [1, 1, sets / len(looped)]
+        first, later, loop = np.diff([*times, time.perf_counter()]) * [
+            1,
+            1,
+            len(found.se) / _LOOPED,
+        ]
         truths = [one.log_z for one in looped]
         if study.truth is not None:
             truths = [study.truth(y=y, **study.shared) for y in study.ys[:_CHECKED]]
         misses = found.log_z[: len(truths)] - truths
         print(
-            f"| {name} | {np.mean(found.method == 'stacked'):.1%} | {first:.1f} | {later:.1f} "
+            f"| {name} | {len(found.se):,} | {np.mean(found.method == 'stacked'):.1%} | {first:.1f} | {later:.1f} "
             f"| {loop:.0f} | {loop / later:.1f} | {Coverage.of(misses, found.se[: len(truths)])} |",
             flush=True,
         )

@@ -16,11 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import setp
-from matplotlib.collections import QuadMesh
-from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 from xarray import Dataset
 
@@ -99,12 +95,6 @@ class Logbook:
         """Yield the axes of a new figure, and then save it as PNG and SVG."""
         figure = Figure(figsize=(0.8 + 4.4 * columns, 0.6 + 3.6 * rows), layout="constrained")
         yield figure.subplots(rows, columns, **options)
-        for heat_map in figure.findobj(QuadMesh):
-            heat_map.set_cmap("cividis")
-        for contours in figure.findobj(ContourSet):  # visible at both ends of cividis
-            outline = [withStroke(linewidth=1.8, foreground="black")]
-            contours.set(edgecolor="white", path_effects=outline)
-            setp(contours.labelTexts, color="white", path_effects=outline)
         for suffix in ("png", "svg"):
             figure.savefig(self.folder / f"{name}.{suffix}", dpi=130)
 

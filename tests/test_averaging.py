@@ -236,3 +236,9 @@ def test_inclusion_is_the_change_in_odds(models):
     assert result.inclusion(range(2, len(models))).log == pytest.approx(-factor.log)
     slopes = np.concatenate([side / side.sum() for side in (mass[:2], mass[2:])])
     assert factor.se == pytest.approx(0.01 * np.linalg.norm(slopes))
+
+
+def test_the_interval_of_counts_is_the_heaviest_of_the_shortest():
+    draws = np.repeat([0, 1, 2, 3], [10, 480, 480, 30])
+    assert bo.Summary(((1.0, np.repeat([0, 1, 2], [20, 940, 40])),), 1, 0).hdi == (1, 2)
+    assert bo.Summary(((1.0, draws),), 1, 0).hdi == (1, 2)

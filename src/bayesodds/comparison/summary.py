@@ -85,6 +85,18 @@ def mixed_density(parts: Sequence[tuple[float, Floats]]) -> tuple[Floats, Floats
     )
 
 
+def _hdi(draws: np.ndarray) -> Floats:
+    ends = array_statistics().hdi(draws * 1.0, HDI_MASS)
+    if draws.dtype.kind == "f":
+        return ends
+    # Among whole numbers several intervals may be as short, so take the heaviest.
+    ordered, width = np.sort(draws * 1.0), ends[1] - ends[0]
+    low = ordered[
+        (np.searchsorted(ordered, ordered + width, "right") - np.arange(len(draws))).argmax()
+    ]
+    return np.array([low, low + width])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """`mean_se` is the Monte Carlo error of the mean. An array is summarised entry by entry."""
@@ -109,12 +121,12 @@ class Summary:
     @cached_property
     def hdi(self) -> tuple[Any, Any]:
         """The ends of the shortest single interval that holds 95%."""
-        ends = array_statistics().hdi(self.draws.astype(float), HDI_MASS, axis=0)
-        return plain(ends[..., 0]), plain(ends[..., 1])
+        ends = np.apply_along_axis(_hdi, 0, self.draws)
+        return plain(ends[0]), plain(ends[1])
 
     def hdi_at(self, place: tuple[int, ...]) -> Floats:
         """Return the HDI of one entry of an array."""
-        return array_statistics().hdi(np.moveaxis(self.draws, 0, -1)[place] * 1.0, HDI_MASS)
+        return _hdi(np.moveaxis(self.draws, 0, -1)[place])
 
     def _mode_at(self, place: tuple[int, ...]) -> float:
         column: Any = (slice(None), *place)

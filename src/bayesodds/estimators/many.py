@@ -19,6 +19,7 @@ from bayesodds.numerics.weights import Floats
 MAX_DATA_SETS = 1_000_000
 _MOST_STACKED_DIM = 128
 _LEAST_STACKED = 8  # fewer would not repay the compilation
+_MOST_FAILED = 0.2
 _AGREEMENT = 4.5  # standard errors
 
 
@@ -98,6 +99,9 @@ class _Study:
             self._one_mode &= len(modes.found) == 1
         return problem
 
+    def _forget_the_stacked(self) -> None:
+        self.found.method[self.found.method == "stacked"] = ""
+
     def _the_rest_in_full(self) -> None:
         for number in np.flatnonzero(self.found.method == "").tolist():
             self._in_full(number)
@@ -134,11 +138,11 @@ class _Study:
             done = np.isfinite(log_z)
             self._put(rows[done], log_z[done], se[done], "stacked")
             self._report(f"{rows[-1] + 1:,} of {len(stack):,} data sets")
-            if not done.any():
-                break
+            # Then the others have passed only as their draws missed the same heavy tail.
+            if np.mean(self.found.method[1 : rows[-1] + 1] == "") > _MOST_FAILED:
+                self._forget_the_stacked()
+                return []
         answered = np.flatnonzero(self.found.method == "stacked")
-        if not len(answered):
-            return []
         oddness = weights, self.found.log_z, -self.found.log_z
         return [*dict.fromkeys(int(answered[values[answered].argmax()]) for values in oddness)]
 
@@ -160,7 +164,7 @@ class _Study:
         self._the_rest_in_full()
         # A model that can have several modes needs the full search for every data set.
         if not (agreed and self._one_mode):
-            self.found.method[self.found.method == "stacked"] = ""
+            self._forget_the_stacked()
             self._the_rest_in_full()
         return self.found
 

@@ -8,8 +8,8 @@ from jax import Array
 
 from bayesodds.estimators.problem import DENSITY_ERROR, Problem
 from bayesodds.inference.diagnostics import TAME_WEIGHT, check_weights, replicate_error
-from bayesodds.inference.sobol import REPLICATES
-from bayesodds.inference.stack_fit import Gaussians, Standard, climb_all, refit
+from bayesodds.inference.sobol import REPLICATES, SobolNormals, random_shifts
+from bayesodds.inference.stack_fit import BLOCK, Gaussians, climb_all, refit
 from bayesodds.model.indices import is_out_of_bounds
 from bayesodds.model.stack import Stack
 from bayesodds.model.target import Target
@@ -47,7 +47,8 @@ class Stacked:
         landscape = pilot.landscape
         self._target, self._mode = landscape.target, landscape.modes.found[0]
         self._goal, self._rng = pilot.goal, rng
-        self._fitting, self._final = (Standard(own.target.layout, rng) for _ in range(2))
+        sobol = SobolNormals(own.target.dim, 1, rng)
+        self._blocks = [sobol.digits(BLOCK // REPLICATES) for _ in range(_MOST_BLOCKS)]
         pool = landscape.convert(landscape.written.prior_draws(_POOL, rng)[0])
         self._pool = np.where(np.isfinite(pool), pool, self._mode.centre)
         self._log_prior = self._target.log_parts(self._pool)[0]
@@ -66,10 +67,11 @@ class Stacked:
         """Double the draws of each data set until its error is small enough, or it is hopeless."""
         found, active = Estimates(*np.full((3, len(stack)), np.nan)), np.arange(len(stack))
         log_weights, done = np.zeros((len(stack), REPLICATES, 0)), 0
+        shifts = random_shifts((len(stack), REPLICATES, self._target.dim), self._rng)
         while len(active) and done < _MOST_BLOCKS:
-            wanted = range(done, max(2 * done, _FIRST_BLOCKS))
-            blocks, done = map(self._final.block, wanted), wanted.stop
-            more = (fits.at(active).heights(stack[active], u) - log_q for u, log_q in blocks)
+            blocks = self._blocks[done : max(2 * done, _FIRST_BLOCKS)]
+            done, own = done + len(blocks), fits.at(active)
+            more = (own.log_weights(stack[active], block, shifts[active]) for block in blocks)
             log_weights = np.dstack(
                 [log_weights, *(m.reshape(len(active), REPLICATES, -1) for m in more)]
             )
@@ -87,11 +89,9 @@ class Stacked:
             active, log_weights = active[again], log_weights[again]
         return found._replace(se=np.hypot(found.se, DENSITY_ERROR))
 
-    def _unseen(self, fits: Gaussians, heights: Floats, log_z: Floats) -> Floats:
+    def _unseen(self, stack: Stack, fits: Gaussians, heights: Floats, log_z: Floats) -> Floats:
         """Return the share of Z that prior draws find where the proposal is far too low."""
-        standard = fits.standardise(self._pool)
-        log_q = self._final.proposal.pull(standard.reshape(-1, self._target.dim))[1]
-        log_q = log_q.reshape(heights.shape) - np.linalg.slogdet(fits.factors)[1][:, None]
+        log_q = fits.log_density(stack, self._pool)
         relative = heights - log_z[:, None]
         shares = np.exp(relative - self._log_prior)
         return np.where(relative - log_q > np.log(TAME_WEIGHT), shares, 0.0).mean(axis=1)
@@ -104,15 +104,13 @@ class Stacked:
         widths = np.linalg.norm(self._mode.factor, axis=1)
         fits, ends = climb_all(stack, self._starts(heights), widths)
         for _ in range(_REFITS):
-            fits = refit(stack, _usable(fits), self._fitting)
-        # A rotation of its own makes each data set's error nearly independent of the others'.
-        turns = np.linalg.qr(self._rng.normal(size=fits.factors.shape))[0]
-        fits = _usable(fits._replace(factors=fits.factors @ turns))
-        found = self._weigh(stack, fits)
+            shifts = random_shifts((REPLICATES, dim), self._rng)
+            fits = refit(stack, _usable(fits), self._blocks[0], shifts)
+        found = self._weigh(stack, _usable(fits))
         one_hill = (np.linalg.norm(fits.standardise(ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
         extent = np.abs(fits.centres) + _WIDEST_DRAW * np.linalg.norm(fits.factors, axis=2)
         plain = valid & one_hill & (extent < layout.by_coordinate("reach")).all(axis=1)
-        plain &= self._unseen(fits, heights, found.log_z) < found.se / 2
+        plain &= self._unseen(stack, fits, heights, found.log_z) < found.se / 2
         return found._replace(log_z=np.where(plain, found.log_z, np.nan))
 
 

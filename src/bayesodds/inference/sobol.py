@@ -1,6 +1,7 @@
 """Independent replicates of scrambled Sobol points, as standard normals."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,6 +11,14 @@ from bayesodds.numerics.weights import Floats
 REPLICATES = 16
 _BITS = 32
 _MOST_NUMBERS = 2**21  # in one block, to bound memory
+
+
+def random_shifts(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**_BITS, size=shape, dtype=np.uint32)
+
+
+def shifted_uniforms(digits: Any, shifts: Any) -> Any:
+    return ((digits ^ shifts) + 0.5) * 2.0**-_BITS
 
 
 class SobolNormals:
@@ -22,8 +31,12 @@ class SobolNormals:
         from scipy.stats import qmc
 
         self._engine = qmc.Sobol(dim, bits=_BITS, rng=rng)
-        self._shifts = rng.integers(2**_BITS, size=(replicates, 1, dim), dtype=np.uint32)
+        self._shifts = random_shifts((replicates, 1, dim), rng)
         self._block = 2 ** max(int(np.log2(_MOST_NUMBERS / self._shifts.size)), 0)
+
+    def digits(self, count: int) -> np.ndarray:
+        """Return the next points of the sequence, unshifted."""
+        return (self._engine.random(count) * 2.0**_BITS).astype(np.uint32)
 
     def take(self, count: int) -> Iterator[Floats]:
         """Yield the next `count` points a replicate, in blocks shaped (replicate, point, dim).
@@ -32,8 +45,7 @@ class SobolNormals:
         """
         size = min(count, self._block)
         for _ in range(count // size):
-            digits = (self._engine.random(size) * 2.0**_BITS).astype(np.uint32)
-            yield ndtri(((digits ^ self._shifts) + 0.5) * 2.0**-_BITS)
+            yield ndtri(shifted_uniforms(self.digits(size), self._shifts))
 
 
 def first_count(cost: float) -> int:

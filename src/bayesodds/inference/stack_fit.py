@@ -5,44 +5,46 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from jax.scipy.special import ndtri
 from scipy.special import softmax
 
 from bayesodds.inference.climbing import CORNER_COUNT, climb
 from bayesodds.inference.modes import NEGLIGIBLE
-from bayesodds.inference.sobol import REPLICATES, SobolNormals
-from bayesodds.inference.transport import gaussian
-from bayesodds.model.layout import Layout
+from bayesodds.inference.sobol import shifted_uniforms
+from bayesodds.inference.tails import Tails
+from bayesodds.inference.transport import proposal_density
 from bayesodds.model.stack import Stack
 from bayesodds.model.target import Target
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 BLOCK = 1024  # draws
 _MOST_LAPS = 8
 
 
-class Standard:
-    """Blocks of draws from a standard normal with heavy tails, which all data sets share."""
-
-    def __init__(self, layout: Layout, rng: np.random.Generator) -> None:
-        self._sobol, self._blocks = SobolNormals(layout.dim, REPLICATES, rng), list[Any]()
-        self.proposal = gaussian(
-            layout, np.zeros(layout.dim), np.eye(layout.dim)
-        ).with_heavy_tails()
-
-    def block(self, number: int) -> tuple[Floats, Floats]:
-        """Return the draws, replicate after replicate, and their log densities."""
-        while len(self._blocks) <= number:
-            normals = np.concatenate([*self._sobol.take(BLOCK // REPLICATES)], axis=1)
-            self._blocks.append(self.proposal.push(normals.reshape(BLOCK, -1)))
-        return self._blocks[number]
+def _tails(dim: int) -> Tails:
+    return Tails.suited_to(dim, np.zeros(dim), 0.0)
 
 
-def _heights(target: Target, draws: Array, centre: Array, factor: Array) -> Array:
-    return target.map(target.log_joint, centre + draws @ factor.T)
+def _draws(digits: Array, shifts: Array) -> tuple[Array, Array]:
+    """Return normals with heavy tails, replicate after replicate, and their log density."""
+    dim = digits.shape[1]
+    normals = ndtri(shifted_uniforms(digits[None], shifts[:, None]).astype(float)).reshape(-1, dim)
+    draws, log_jacobian = jax.vmap(_tails(dim).forward)(normals)
+    return draws, proposal_density(normals, log_jacobian)
+
+
+def _weigh(target: Target, digits: Array, shifts: Array, centre: Array, factor: Array) -> Array:
+    draws, log_density = _draws(digits, shifts)
+    return target.map(target.log_joint, centre + draws @ factor.T) - log_density
+
+
+def _standard_density(_: Target, draws: Array) -> Array:
+    return proposal_density(*jax.vmap(_tails(draws.shape[1]).inverse)(draws))
 
 
 class Gaussians(NamedTuple):
-    """The covariance of data set k is `factors[k] @ factors[k].T`."""
+    """The covariance of data set k is `factors[k] @ factors[k].T`. As proposals they get tails."""
 
     centres: Floats
     factors: Floats
@@ -50,13 +52,20 @@ class Gaussians(NamedTuple):
     def at(self, rows: Any) -> "Gaussians":
         return Gaussians(self.centres[rows], self.factors[rows])
 
+    @property
+    def _log_volumes(self) -> Floats:
+        return np.linalg.slogdet(self.factors)[1][:, None]
+
     def standardise(self, points: Floats) -> Floats:
         return (points - self.centres[:, None]) @ np.linalg.inv(self.factors).mT
 
-    def heights(self, stack: Stack, draws: Floats) -> Floats:
-        """Return the log density of each posterior, in units of its Gaussian."""
-        found = stack.map(_heights, len(draws), (draws,), *self)
-        return found + np.linalg.slogdet(self.factors)[1][:, None]
+    def log_weights(self, stack: Stack, digits: np.ndarray, shifts: np.ndarray) -> Floats:
+        """Weigh a block of Sobol points, under shifts shaped (data set, replicate, dim)."""
+        return stack.map(_weigh, BLOCK, (digits,), shifts, *self) + self._log_volumes
+
+    def log_density(self, stack: Stack, points: Floats) -> Floats:
+        standard = self.standardise(points)
+        return stack.map(_standard_density, len(points), (), standard) - self._log_volumes
 
 
 def _scores(target: Target, points: Array) -> Array:
@@ -106,11 +115,15 @@ def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Summits:
     return Summits(_measure(stack, centres[best], scales[best]), ends)
 
 
-def refit(stack: Stack, fits: Gaussians, standard: Standard) -> Gaussians:
-    """Match moments. The same draws' known normal moments cancel most of the noise."""
-    draws, log_density = standard.block(0)
+_block_of_draws = compiled("least")(_draws)
+
+
+def refit(stack: Stack, fits: Gaussians, digits: np.ndarray, shifts: np.ndarray) -> Gaussians:
+    """Match moments, with the same draws for all. Their known normal moments cancel most noise."""
+    draws, log_density = jax.device_get(_block_of_draws(digits, shifts))
     normal = -(draws**2).sum(axis=1) / 2 - log_density
-    ratios = np.nan_to_num(fits.heights(stack, draws) - log_density - normal, neginf=-1e30)
+    log_weights = fits.log_weights(stack, digits, np.tile(shifts, (len(stack), 1, 1)))
+    ratios = np.nan_to_num(log_weights - normal, neginf=-1e30)
     weights = softmax(normal + ratios, axis=1)
     poor = (weights**2).sum(axis=1) > 10 / BLOCK  # then go only half way
     weights[poor] = softmax(normal + ratios[poor] / 2, axis=1)
