@@ -105,8 +105,9 @@ def main(sets: int) -> None:
             truths = [study.truth(y=y, **study.shared) for y in study.ys[:_CHECKED]]
         misses = found.log_z[: len(truths)] - truths
         print(
-            f"| {name} | {len(found.se):,} | {np.mean(found.method == 'stacked'):.1%} | {first:.1f} | {later:.1f} "
-            f"| {loop:.0f} | {loop / later:.1f} | {Coverage.of(misses, found.se[: len(truths)])} |",
+            f"| {name} | {len(found.se):,} | {np.mean(found.method == 'stacked'):.1%} "
+            f"| {first:.1f} | {later:.1f} | {loop:.0f} | {loop / later:.1f} "
+            f"| {Coverage.of(misses, found.se[: len(truths)])} |",
             flush=True,
         )
 

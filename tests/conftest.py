@@ -1,8 +1,12 @@
+import gc
 import os
 
 import jax
 import pytest
 from hypothesis import settings
+
+from bayesodds.inference import climbing
+from bayesodds.model import routine, target
 
 # Compiling is most of the suite's time, and these nearly halve it. Newer JAX lacks the first flag.
 if jax.__version_info__ < (0, 11):
@@ -11,6 +15,10 @@ if jax.__version_info__ < (0, 11):
         "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
         "--xla_cpu_parallel_codegen_split_count=1",
     )
+    # Each of these compiles anew for every small model, and then hardly runs.
+    for function in (climbing.climb, routine._rows, target._prior_draws, target._log_parts):
+        function.effort = "least"
+gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

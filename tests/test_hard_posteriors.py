@@ -68,7 +68,7 @@ def test_both_branches_of_a_thin_ridge_are_counted():
 
 
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
-    monkeypatch.setattr(search, "_together", lambda target: 1)  # as dear models have few
+    monkeypatch.setattr(search, "together", lambda target: 1)  # as dear models have few
     for seed in range(4):
         assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
         assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2

@@ -192,7 +192,7 @@ def evidences(
         >>> import bayesodds as bo
         >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
         >>> bo.evidences(coin, {"trials": 9}, each={"successes": [0, 6]}).log_z.round(3)
-        array([-2.377, -7.602])
+        array([-2.301, -7.602])
     """
     request, shared = Request("auto", seed, target_se, on_failure), check_mapping(data)
     study = _Study(

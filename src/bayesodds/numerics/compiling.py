@@ -41,13 +41,13 @@ class Compiled:
     """Like `jax.jit(function)`, but traced code must call the plain `function`."""
 
     def __init__(self, effort: str, function: Callable[..., Any], **options: Any) -> None:
-        self.function, self._effort = function, effort
+        self.function, self.effort = function, effort
         self._jit = partial(jax.jit, function, **options)
         self._pending = list[Future[None]]()
 
     @cached_property
     def _by_platform(self) -> dict[bool, Any]:
-        return {True: self._jit(compiler_options=_OPTIONS[self._effort]), False: self._jit()}
+        return {True: self._jit(compiler_options=_OPTIONS[self.effort]), False: self._jit()}
 
     def _here(self) -> Any:
         return self._by_platform[find_device("auto").platform == "cpu"]
