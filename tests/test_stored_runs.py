@@ -9,7 +9,10 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 import xarray as xr
 from helpers import CONFIGS, COUNTS, FLIPS, HEADS, TAILS, coin, run, stored
@@ -18,6 +21,7 @@ from scipy import integrate, stats
 from typer.testing import CliRunner
 
 import bayesodds as bo
+from bayesodds.edges import figures
 from bayesodds.edges.cli import app
 from bayesodds.families import BetaBernoulli, PointBernoulli
 
@@ -176,3 +180,27 @@ def test_an_unreliable_run_has_no_number_to_quote():
     assert "FAILED" in Page("runs/doubtful").text
     assert not bo.load_run("runs/doubtful").comparison.reliable
     assert "UNRELIABLE" in command("list").stdout
+
+
+def test_a_report_survives_priors_that_overflow():
+    def vague(y):
+        precision = numpyro.sample("precision", dist.Gamma(0.001, 0.001))
+        mean = numpyro.sample("a/mean", dist.Normal(0, 1000))
+        numpyro.deterministic("sd", precision**-0.5)
+        numpyro.deterministic("log", jax.numpy.log(mean))
+        numpyro.deterministic("flags", jax.numpy.stack([mean > 10, mean > -1e9]))
+        numpyro.deterministic("nothing", mean * np.zeros(0))
+        numpyro.sample("y", dist.Normal(mean, precision**-0.5), obs=y)
+
+    result = bo.compare({"vague": vague}, {"y": np.linspace(8, 12, 20)})
+    bo.save_run("out", result)
+    assert len(Page("out").addresses) == 2
+    draws = bo.load_run("out").comparison.evidence["vague"].draws
+    np.testing.assert_equal(draws, result.evidence["vague"].draws)
+
+
+def test_a_figure_that_fails_does_not_cost_the_run(monkeypatch):
+    monkeypatch.setitem(figures.DRAW, "model", lambda *_: 1 / 0)
+    bo.save_run("out", bo.compare(MODELS, COUNTS))
+    assert "The figure draws/1-tails could not be drawn" in Page("out").text
+    assert bo.load_run("out").comparison.evidence["tails"].log_z == pytest.approx(TAILS)

@@ -19,7 +19,7 @@ from scipy import special
 
 from bayesodds.errors import InputError, suggest
 from bayesodds.model.bernoulli_sequence import BernoulliSequence
-from bayesodds.model.family import ClosedForm, Family
+from bayesodds.model.family import ClosedForm, Family, evaluate_once
 from bayesodds.model.truncated_beta import TruncatedBeta
 from bayesodds.numerics.beta import BetaKernel, log_beta_bernoulli
 from bayesodds.numerics.rising import MOST_QUICK_TRIALS, quick_beta_bernoulli
@@ -215,7 +215,7 @@ class BetaBernoulli(_BernoulliFamily):
 
     def log_evidence(self, data: dict[str, Any]) -> float:
         with computing():
-            return float(_CAREFUL(data | self.hyperparameters))
+            return float(evaluate_once(_CAREFUL, data | self.hyperparameters))
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
@@ -256,7 +256,7 @@ class PointBernoulli(_BernoulliFamily):
 
     def log_evidence(self, data: dict[str, Any]) -> float:
         with computing():
-            return float(jax.jit(_point_evidence)(data | self.hyperparameters))
+            return float(evaluate_once(_point_evidence, data | self.hyperparameters))
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator

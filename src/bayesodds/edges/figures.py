@@ -75,7 +75,8 @@ def draw_model(comparison: Comparison, model: Hashable) -> Figure | None:
     figure = panels((partial(plot, site, entry=entry) for site, entry in shown), size)
     for ax in figure.axes:
         ax.locator_params(axis="x", nbins=4)
-        ax.set_yticks([])
+        if ax.get_ylabel() == "density":  # its scale says nothing, and ticks are slow to draw
+            ax.set_yticks([])
     for ax in figure.axes[1:]:
         ax.get_legend().remove()  # type: ignore[union-attr]
     return figure

@@ -42,6 +42,7 @@ __all__ = [
 MOST_MODELS = 40
 _MOST_CURVES = 6
 _TRACE_LENGTH = 300
+_HUGE = 1e100
 _LEAST_MASS = 1e-3
 Entry = int | tuple[int, ...]
 
@@ -230,12 +231,18 @@ def _beside_the_prior(
     }
     with suppress(NotApplicableError):  # a prior that is improper, or was not stored
         if site in (prior := comparison.prior_draws(model)):
-            low, high = ax.get_xlim()
-            parts = [(1.0, _column(prior[site], site, entry))]
-            lines["true prior" if pseudo else "prior"] = _curve(ax, parts, color="grey", ls="--")
+            (low, high), top = ax.get_xlim(), ax.get_ylim()[1]
+            draws = _column(prior[site], site, entry)
+            if draws.dtype.kind == "f":  # those of a vague prior overflow
+                draws = np.nan_to_num(draws, nan=_HUGE).clip(-_HUGE, _HUGE)
+            parts = [(1.0, draws)]
+            lines["true prior" if pseudo else "prior"] = _curve(
+                ax, parts, color="grey", linestyle="--", fillstyle="none"
+            )
             # A vague prior would squeeze the posterior into a line.
             widest = ax.get_xlim()
             ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))
+            ax.set_ylim(top=min(ax.get_ylim()[1], 5 * top))  # nor may a spike flatten it
     legend(ax, list(lines.values()), lines)
     return _finish(ax, site, entry, "", comparison.reliable)
 

@@ -46,6 +46,7 @@ def _beyond_valleys(heights: Floats, places: Floats) -> Floats:
     return np.where(heights > np.minimum(rightward, leftward[:, ::-1]) + _VALLEY, heights, -np.inf)
 
 
+@np.errstate(over="ignore")
 def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
     """Find a spike amid a slab, or a slab round a spike, as a second hump in the mass by radius.
 

@@ -26,6 +26,11 @@ def _each(function: Any, rows: dict[str, Any]) -> Any:
     return jax.vmap(function)(rows)
 
 
+@compiled("least", static_argnums=0)
+def evaluate_once(function: Any, values: dict[str, Any]) -> Any:
+    return function(values)
+
+
 class Family(ABC):
     """A NumPyro model, `program` at `hyperparameters`, with a closed-form evidence."""
 

@@ -27,14 +27,18 @@ def pairs(first: str, second: str, values: Mapping[str, Any]) -> Table:
 
 def _cells(draws: np.ndarray | None) -> list[str]:
     """Return the median and the interval. A vague prior may have no mean."""
-    if draws is None:
+    if draws is None or np.isnan(draws).any():
         return ["", ""]
-    low, middle, high = np.quantile(draws * 1.0, [0.025, 0.5, 0.975], method="nearest")
+    low, middle, high = np.quantile(draws * 1.0, [0.025, 0.5, 0.975], method="nearest").tolist()
     if draws.min() == draws.max():
         return [f"{middle:g}", "fixed"]
     decimals = decimals_for(high - low) * (draws.dtype.kind == "f")
-    form = f"z.{decimals}f" if decimals < 6 and high - low < 1e6 else "z.6g" if decimals else "z.2g"
-    return [format(middle, form), f"{low:{form}} to {high:{form}}"]
+    form = f"z.{decimals}f" if decimals < 9 and high - low < 1e6 else "z.3g"
+    # Draws of a vague prior are clipped not far past this.
+    texts = [
+        "over 1e100" if value > 1e100 else format(value, form) for value in (middle, low, high)
+    ]
+    return [texts[0], " to ".join(texts[1:])]
 
 
 def parameters(comparison: Comparison, model: Hashable) -> Table:

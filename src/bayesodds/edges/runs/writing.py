@@ -79,9 +79,13 @@ class _Writer:
             return None
         from bayesodds.edges import figures
 
-        if (figure := figures.DRAW[kind](*subject)) is None:
+        try:
+            if (figure := figures.DRAW[kind](*subject)) is None:
+                return None
+            images = figures.images(figure, ("svg", "png"))
+        except (ArithmeticError, TypeError, ValueError) as error:  # it must not cost the numbers
+            self._run.notes.append(f"The figure {stem} could not be drawn: {error}")
             return None
-        images = figures.images(figure, ("svg", "png"))
         for suffix, image in images.items():
             self.path(f"{stem}.{suffix}").write_bytes(image)
         self.pictures[kind, name] = Picture(images["svg"], stem)
@@ -183,7 +187,7 @@ def _densities(run: Run) -> dict[str, Any]:
 
 def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None) -> None:
     """Write the result, the report, the draws and any figures into an empty folder."""
-    run = replace(run, comparison=(comparison := _with_priors(run.comparison)))
+    run = replace(run, comparison=(comparison := _with_priors(run.comparison)), notes=[*run.notes])
     writer, best = _Writer(run, folder, figures), comparison.best
     if config is not None:
         writer.path("config.toml").write_bytes(config)
