@@ -118,6 +118,33 @@ def test_names_stay_text_and_the_run_loads_whole():
         bo.save_run("other", bo.compare(MODELS, COUNTS), averages={"theta": average})
 
 
+def test_bounds_sequences_and_awkward_sites_load_whole():
+    def awkward(y):
+        theta = numpyro.sample("a/b", dist.Beta(2, 2))
+        for power, name in enumerate(["a.b", "draw", "chain", "v_dim_0", "", "."], start=2):
+            numpyro.deterministic(name, theta**power)
+        numpyro.deterministic("v", theta * np.arange(3))
+        numpyro.sample("y", dist.Bernoulli(theta), obs=y)
+
+    result = bo.compare({"awkward": awkward, "coin": coin}, FLIPS)
+    families = {1: BetaBernoulli(), 2: PointBernoulli()}
+    bounds = bo.bounds(families, COUNTS, {"b": (0.5, 20), "a": (0.1, 10)})
+    sequence = bo.sequential(families, {"successes": np.tile([1, 1, 1, 0], 10)})
+    bo.save_run("out", result, surfaces={"sequential": sequence}, bounds=bounds, figures=False)
+
+    loaded = bo.load_run("out")
+    found, again = result.evidence["awkward"], loaded.comparison.evidence["awkward"]
+    np.testing.assert_equal(again.draws, found.draws)
+    np.testing.assert_equal(vars(again.grid), vars(found.grid))
+    np.testing.assert_equal(loaded.comparison.prior_draws("awkward"), result.prior_draws("awkward"))
+    assert again.diagnostics == found.diagnostics
+    assert str(loaded.bounds) == str(bounds)
+    xr.testing.assert_equal(loaded.bounds.crossings, bounds.crossings)
+    xr.testing.assert_equal(loaded.bounds.surface, bounds.surface)
+    xr.testing.assert_equal(loaded.surfaces["sequential"], sequence)
+    assert f"exceeds 3 at N = {int(sequence['first_above'][0])}." in str(loaded)
+
+
 def test_a_run_of_the_first_release_opens():
     zipfile.ZipFile(Path(__file__).parent / "data/format_1.zip").extractall()
     loaded, log_factor = bo.load_run("run"), math.log(840 / 512)

@@ -75,6 +75,11 @@ def test_labels_and_groups(tmp_path):
         load_new_table(tmp_path, source, loaded, "new.csv", ["y", "c"])
 
 
+def test_a_stray_stop_or_wide_letters_make_no_new_group(tmp_path):
+    text = "team\nred\nRed.\n\uff52\uff45\uff44\nblue\n"
+    assert load(tmp_path, text, {"g": "team"}, groups=["g"]).arrays["g"].tolist() == [1, 1, 1, 0]
+
+
 def test_columns_by_position(tmp_path):
     for text in (CLEAN, CLEAN.partition("\n")[2], "Trial 3\n\n" + CLEAN):
         assert load(tmp_path, text, {"x": 2}).arrays["x"].tolist() == [0.5, -2.25, 3.0]

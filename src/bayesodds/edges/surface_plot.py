@@ -166,7 +166,7 @@ def surface(surface: Any, ax: Axes | None = None, against: Hashable = None) -> A
         "log_z": f"log Z of {shown}",
         "probability": f"posterior probability of {shown}",
     }[name]
-    title = fill(title, 48)
+    title = fill(title, 54)
     ax = axes_for(ax)
     values, margins = part[name], part[error] * (1.0 if averaged else 1.96)
     by_size = sorted(varying, key=part.sizes.__getitem__)

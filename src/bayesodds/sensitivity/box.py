@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 MAX_AXES = 8
+CROSSING = "crossing"
 LEVELS = (1 / 3, 1.0, 3.0)
 
 
@@ -84,4 +85,4 @@ def crossings(box: Box, names: list[str], log_bf: Floats, errors: Floats) -> "Da
                     )
                     found.append((level, names[axis], error, *values))
     keys = ("level", "along", "se", *names)
-    return Dataset({key: ("crossing", [row[i] for row in found]) for i, key in enumerate(keys)})
+    return Dataset({key: (CROSSING, [row[i] for row in found]) for i, key in enumerate(keys)})

@@ -96,9 +96,9 @@ class _Writer:
         self._figure("comparison", None, "comparison", comparison)
         stems, detailed = _stems("draws", comparison.evidence), comparison.ranked[:MOST_DETAILED]
         for name, found in comparison.evidence.items():
-            draws, prior = None, comparison.priors.get(name, {})
+            draws, sites, prior = None, [], comparison.priors.get(name, {})
             if found.draws:
-                write_model(self.path(draws := f"{stems[name]}.nc"), found, prior)
+                sites = write_model(self.path(draws := f"{stems[name]}.nc"), found, prior)
             if name in detailed:
                 self._figure("model", name, stems[name], comparison, name)
             keys = ("log_z", "se", "method", "reliable", "diagnostics", "failures", "attempts")
@@ -106,7 +106,7 @@ class _Writer:
             models[str(name)] = (
                 {key: getattr(found, key) for key in keys}
                 | {key: getattr(comparison, key)[name] for key in shares}
-                | {"draws": draws, "sites": list(found.draws | prior)}
+                | {"draws": draws, "sites": sites}
                 | {"numbered": type(name) is int}
                 | (definition(comparison.models[name]) if comparison.models else {})
                 | self._run.definitions.get(name, {})

@@ -54,8 +54,10 @@ def as_number(cell: str) -> float:
 
 
 def _label(cell: str) -> str:
-    """Return what tells outcomes apart, so that 1.0 is 1 and Yes is yes."""
-    return re.sub(r"(?<=\d)\.0*$", "", _plain(cell)) if is_number(cell) else _plain(cell)
+    """Return what tells outcomes apart, so that 1.0 is 1 and "Yes." is yes."""
+    if is_number(cell):
+        return re.sub(r"(?<=\d)\.0*$", "", _plain(cell))
+    return re.sub(r"(?<=[^\W\d])\.$", "", _plain(normalize("NFKC", cell)))
 
 
 def _vocabularies(labels: set[str]) -> list[tuple[set[str], set[str]]]:
