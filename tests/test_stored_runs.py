@@ -142,7 +142,7 @@ def test_bounds_sequences_and_awkward_sites_load_whole():
     xr.testing.assert_equal(loaded.bounds.crossings, bounds.crossings)
     xr.testing.assert_equal(loaded.bounds.surface, bounds.surface)
     xr.testing.assert_equal(loaded.surfaces["sequential"], sequence)
-    assert f"exceeds 3 at N = {int(sequence['first_above'][0])}." in str(loaded)
+    assert f"exceeds 10 at N = {int(sequence['first_above'][0])}." in str(loaded)
 
 
 def test_a_run_of_the_first_release_opens():

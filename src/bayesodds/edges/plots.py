@@ -232,10 +232,10 @@ def _beside_the_prior(
     with suppress(NotApplicableError):  # a prior that is improper, or was not stored
         if site in (prior := comparison.prior_draws(model)):
             (low, high), top = ax.get_xlim(), ax.get_ylim()[1]
-            draws = _column(prior[site], site, entry)
-            if draws.dtype.kind == "f":  # those of a vague prior overflow
-                draws = np.nan_to_num(draws, nan=_HUGE).clip(-_HUGE, _HUGE)
-            parts = [(1.0, draws)]
+            column = _column(prior[site], site, entry)
+            if column.dtype.kind == "f":  # those of a vague prior overflow
+                column = np.nan_to_num(column, nan=_HUGE).clip(-_HUGE, _HUGE)
+            parts = [(1.0, column)]
             lines["true prior" if pseudo else "prior"] = _curve(
                 ax, parts, color="grey", linestyle="--", fillstyle="none"
             )

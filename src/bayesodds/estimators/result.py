@@ -1,5 +1,6 @@
 """The result that every method returns."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -29,12 +30,17 @@ def node_names(names: Iterable[Hashable]) -> list[str]:
     return list(nodes)
 
 
+def variable_names(sites: Iterable[str]) -> list[str]:
+    """Like `node_names`. A variable that had a dimension's name would be taken for its labels."""
+    return node_names(re.sub(r"^(chain|draw|.*_dim_\d+)$", r"\1_", site) for site in sites)
+
+
 def tree_of(groups: Mapping[str, Mapping[str, np.ndarray]]) -> "DataTree":
     """Return groups of draws shaped (chain, draw, ...) as an ArviZ DataTree."""
     from arviz_base import from_dict
 
     named = {
-        group: dict(zip(node_names(draws), map(np.asarray, draws.values()), strict=True))
+        group: dict(zip(variable_names(draws), map(np.asarray, draws.values()), strict=True))
         for group, draws in groups.items()
         if draws
     }

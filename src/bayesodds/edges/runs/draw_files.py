@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesodds.estimators.result import Evidence, Grid, node_names
+from bayesodds.estimators.result import Evidence, Grid, variable_names
 
 MAX_GRID_NODES = 2**20
 Arrays = dict[str, np.ndarray]
@@ -29,7 +29,7 @@ def _on_nodes(arrays: Arrays, dim: int) -> Any:
 def write_model(path: Path, found: Evidence, prior: Arrays) -> list[str]:
     """Return the sites' true names, which `read_model` needs."""
     sites = list(found.draws | prior | found.inactive_draws)
-    nodes = dict(zip(sites, node_names(sites), strict=True))
+    nodes = dict(zip(sites, variable_names(sites), strict=True))
     draws, inactive, prior = (
         _renamed(arrays, nodes) for arrays in (found.draws, found.inactive_draws, prior)
     )
@@ -54,7 +54,7 @@ def read_groups(path: Path) -> dict[str, Arrays]:
 
 def read_model(path: Path, bare: Evidence, sites: Sequence[str]) -> tuple[Evidence, Arrays]:
     """Return the result with its draws and any grid, and any draws from its prior."""
-    groups, names = read_groups(path), dict(zip(node_names(sites), sites, strict=True))
+    groups, names = read_groups(path), dict(zip(variable_names(sites), sites, strict=True))
     posterior, prior, inactive, values = (
         _renamed(groups.get(group, {}), names)
         for group in ("posterior", "prior", "pseudo_prior", "grid_values")

@@ -141,8 +141,15 @@ class _Reader:
             parts, best = ((1.0, draws["averaged"]),), entry["best"]
             no_draws = _AsRecorded(((1.0, draws["averaged"][:0]),), *_mean(best))
             by_model = {comparison.best: no_draws.recall(best)}
-        about = entry.get("quantity", name), by_model, comparison.best, entry["reliable"]
-        return _AveragedAsRecorded(parts, *_mean(entry), *about, comparison.stage).recall(entry)
+        return _AveragedAsRecorded(
+            parts,
+            *_mean(entry),
+            name=entry.get("quantity", name),
+            by_model=by_model,
+            best_model=comparison.best,
+            reliable=entry["reliable"],
+            stage=comparison.stage,
+        ).recall(entry)
 
     def density(self, entry: Entry) -> PredictiveDensity:
         by_model = entry.get("by_model", {self._record["best"]: entry["best"]})
