@@ -36,6 +36,11 @@ def test_modes_that_few_starts_lead_to(name, seeds):
         assert solved(name, seed=seed).diagnostics["modes"] > 1
 
 
+@pytest.mark.parametrize("name", ["far mean, 2", "far slopes, 6", "far groups, 44"])
+def test_the_mode_that_no_prior_draw_leads_to(name):
+    solved(name)
+
+
 @pytest.mark.parametrize("name", ["inverse gamma, 1", "no events, 1", "random walk, 52"])
 def test_mass_that_plain_coordinates_lose(name):
     solved(name)

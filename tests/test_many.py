@@ -5,6 +5,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from hard.modes import far_log_z, far_model
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
@@ -56,6 +57,14 @@ def test_a_narrow_second_mode_in_one_data_set_is_counted():
     assert "stacked" not in found.method
 
 
+def test_data_sets_far_from_the_prior():
+    x, rng = np.ones((10, 1)), np.random.default_rng(1)
+    # The audit takes the least Z, which is the last one's and has no second mode.
+    ys = rng.normal([*rng.normal(size=(20, 1)), [9], [0]], [[1]] * 20 + [[0.05], [100]], (22, 10))
+    found = bo.evidences(far_model, {"x": x}, each={"y": ys})
+    assert (np.abs(found.log_z - [far_log_z(x, y) for y in ys]) < 4 * found.se).all()
+
+
 def test_a_faulty_data_set_is_named():
     faulty = COUNTS.copy()
     faulty[7, 3] = -1
@@ -85,6 +94,7 @@ def test_families_are_exact(pairs):
     ("data", "each", "message"),
     [
         ({}, {"y": [[1, 2], [3]]}, "differ in the shape"),
+        ({}, {"y": [*np.ma.masked_equal(COUNTS, 3)]}, "plain numbers"),
         ({}, [COUNTS], "must be a dict"),
         ({"y": COUNTS[0]}, {"y": COUNTS}, "both data and each"),
         ({}, {"y": COUNTS, "x": COUNTS[:2]}, "one number of rows"),

@@ -70,8 +70,31 @@ def prior_peak(others: int) -> Problem:
     return Problem(model, {"y": y}, log_integral(terms, t))
 
 
+def far_model(x: Array, y: Array, noise: float = 0.0) -> None:
+    """A regression. With `noise`, its rows are the true values of groups, measured so exactly."""
+    mean = x @ sample("slopes", dist.Normal(jnp.zeros(x.shape[1])))
+    rows = dist.Normal(mean, sample("spread", dist.HalfCauchy(1.0)))
+    sample("y", dist.Normal(sample("groups", rows), noise) if noise else rows, obs=y)
+
+
+def far_log_z(x: np.ndarray, y: np.ndarray, noise: float = 0.0) -> float:
+    values, vectors = np.linalg.eigh(x @ x.T)
+    t = np.linspace(-20, 12, 6401)
+    variances = np.exp(2 * t)[:, None] + noise**2 + np.where(values > 1e-9, values, 0)
+    terms = stats.norm.logpdf(y @ vectors, 0, np.sqrt(variances)).sum(1)
+    return log_integral(terms + log_cauchy(t), t)
+
+
+def far_data(rows: int, columns: int, distance: float, noise: float = 0.0) -> Problem:
+    """Precise data, many prior deviations away. All prior draws lead to a mode of no weight."""
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(rows), rng.normal(size=(rows, columns - 1))])
+    data = {"x": x, "y": rng.normal(x.sum(1) * distance / columns**0.5, 0.05), "noise": noise}
+    return Problem(far_model, data, far_log_z(**data))
+
+
 def log_cauchy(t: np.ndarray) -> np.ndarray:
-    """The density of t, where sinh t is Cauchy."""
+    """The density of t, where sinh t is Cauchy or exp t is half-Cauchy."""
     return -np.log(np.pi * np.cosh(t))
 
 
@@ -107,6 +130,10 @@ PROBLEMS = {
     "clear frequency, 3": partial(frequency, 1.5),
     "far prior peak, 1": partial(prior_peak, 0),
     "far prior peak, 41": partial(prior_peak, 40),
+    "far mean, 2": partial(far_data, 100, 1, 30.0),
+    "far slopes, 6": partial(far_data, 100, 5, 28.0),
+    "far slopes, 41": partial(far_data, 200, 40, 36.0),
+    "far groups, 44": partial(far_data, 40, 3, 17.0, 0.02),
     "spikes and slabs, 3": partial(spikes_and_slabs, 3),
     "spikes and slabs, 8": partial(spikes_and_slabs, 8),
 }

@@ -9,7 +9,14 @@ from jax import Array
 from bayesodds.estimators.problem import DENSITY_ERROR, Problem
 from bayesodds.inference.diagnostics import TAME_WEIGHT, check_weights, replicate_error
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, random_shifts
-from bayesodds.inference.stack_fit import BLOCK, Gaussians, climb_all, refit
+from bayesodds.inference.stack_fit import (
+    BLOCK,
+    Gaussians,
+    climb_all,
+    lead_elsewhere,
+    log_joints,
+    refit,
+)
 from bayesodds.model.indices import is_out_of_bounds
 from bayesodds.model.stack import Stack
 from bayesodds.model.target import Target
@@ -34,10 +41,6 @@ def _faults(target: Target, point: Array, seeds: Array) -> Array:
     findings = target.map(lambda seed: target.forwards(target.arguments, seed)[1], seeds)
     beyond = is_out_of_bounds(target.density, target.arguments, target.centring, point)
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
-
-
-def _at_pool(target: Target, pool: Array) -> Array:
-    return target.map(target.log_joint, pool)
 
 
 class Stacked:
@@ -100,7 +103,7 @@ class Stacked:
     def estimate(self, stack: Stack) -> Estimates:
         dim, layout = self._target.dim, self._target.layout
         valid = (stack.map(_faults, _SEEDS, self._probe) <= self._usual_faults + 0.01).all(axis=1)
-        heights = stack.map(_at_pool, _POOL, (self._pool,))
+        heights = stack.map(log_joints, _POOL, (self._pool,))
         widths = np.linalg.norm(self._mode.factor, axis=1)
         fits, ends = climb_all(stack, self._starts(heights), widths)
         for _ in range(_REFITS):
@@ -110,6 +113,7 @@ class Stacked:
         one_hill = (np.linalg.norm(fits.standardise(ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
         extent = np.abs(fits.centres) + _WIDEST_DRAW * np.linalg.norm(fits.factors, axis=2)
         plain = valid & one_hill & (extent < layout.by_coordinate("reach")).all(axis=1)
+        plain &= ~lead_elsewhere(stack, fits, ends.shape[1])
         plain &= self._unseen(stack, fits, heights, found.log_z) < found.se / 2
         return found._replace(log_z=np.where(plain, found.log_z, np.nan))
 

@@ -5,6 +5,8 @@ log volume they span. Unlike the joint mode, that optimum stays in the bulk of a
 posterior, and it exists for kinked and flat densities.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +14,7 @@ from jax import Array
 
 from bayesodds.inference.modes import NEGLIGIBLE, Mode
 from bayesodds.inference.optimise import minimise
-from bayesodds.model.target import Target
+from bayesodds.model.target import Target, zero_if_nan
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
@@ -28,12 +30,19 @@ def _corners(dim: int) -> Floats:
 
 @compiled("quick")
 def climb(
-    target: Target, centres: Array, log_widths: Array, scales: Array, metric: Array
+    target: Target, metric: Array, centres: Array, log_widths: Array, scales: Array, slack: Array
 ) -> tuple[Array, Array, Array]:
-    """Improve each start for a few steps, in units of its `scales` times the shared `metric`."""
+    """Improve each start for a few steps, in units of its `scales` times the shared `metric`.
+
+    `slack`, shaped (start, site), is the share of each latent's log prior that is left out.
+    """
     corners = _corners(target.dim)
 
-    def climb_one(centre: Array, log_width: Array, scale: Array) -> tuple[Array, Array, Array]:
+    def climb_one(centre: Array, log_width: Array, scale: Array, left_out: Array) -> Any:
+        def height(point: Array) -> Array:
+            density = target.at(point)
+            return zero_if_nan(density.log_joint - (left_out * density.site_priors).sum())
+
         def unpack(step: Array) -> tuple[Array, Array]:
             move, growth = jnp.split(step, 2)
             return centre + scale * (metric @ move), log_width + growth
@@ -41,16 +50,21 @@ def climb(
         def loss(step: Array) -> Array:
             middle, log_size = unpack(step)
             points = middle[None] + corners * jnp.exp(log_size)[None]
-            return -target.map(target.log_joint, points).mean() - log_size.sum()
+            return -target.map(height, points).mean() - log_size.sum()
 
         step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
         return *unpack(step), -value
 
-    return target.map(climb_one, centres, log_widths, scales, evaluations=CORNER_COUNT)
+    return target.map(climb_one, centres, log_widths, scales, slack, evaluations=CORNER_COUNT)
+
+
+def no_slack(target: Target, *starts: int) -> Floats:
+    return np.zeros((*starts, len(target.layout.latents)))
 
 
 def compile_ahead(target: Target, starts: int) -> None:
-    climb.ahead(target, *np.zeros((3, starts, target.dim)), np.eye(target.dim))
+    state = np.zeros((3, starts, target.dim))
+    climb.ahead(target, np.eye(target.dim), *state, no_slack(target, starts))
 
 
 def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
@@ -100,7 +114,7 @@ def converge(
     for lap in range(16):
         before = heights
         centres, log_widths, heights = jax.device_get(
-            climb(target, centres, log_widths, scales, metric)
+            climb(target, metric, centres, log_widths, scales, no_slack(target, len(points)))
         )
         if not np.isfinite(heights).any():
             break

@@ -22,11 +22,9 @@ def draw_pool(target: Target, rng: np.random.Generator) -> Floats:
     return points[np.isfinite(points).all(axis=1)]
 
 
-def unexplained(target: Target, pool: Floats, expected: Floats, peak: float) -> Floats:
-    """Return, highest first, the points that lie well above the heights `expected` there."""
-    heights = target.log_joints(pool) if len(pool) else expected
-    above = np.flatnonzero(peak - heights < 0.8 * (peak - expected) - target.dim)
-    return pool[above[np.argsort(-heights[above])]]
+def is_unexplained(heights: Floats, expected: Floats, peak: Floats | float, dim: int) -> np.ndarray:
+    """Whether each height lies well above the one `expected` on the slopes of a known peak."""
+    return peak - heights < 0.8 * (peak - expected) - dim
 
 
 def mirror_images(target: Target, centre: Floats, peak: float) -> Floats:

@@ -1,10 +1,13 @@
 """Search for all of a posterior's modes."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.inference import scouting
-from bayesodds.inference.climbing import MOST_PROBED, converge, measure_mode, probe_widths
+from bayesodds.inference.climbing import MOST_PROBED, climb, converge, measure_mode, probe_widths
+from bayesodds.inference.conflict import follow_the_data
 from bayesodds.inference.modes import NEGLIGIBLE, Mode, Modes
 from bayesodds.inference.starts import Starts, is_cheap_to_search
 from bayesodds.model.target import Target
@@ -66,7 +69,7 @@ class _Search:
 
     @property
     def found(self) -> list[Mode]:
-        return [m for m in self.modes if m.log_mass > self.modes[0].log_mass - NEGLIGIBLE]
+        return [m for m in self.modes if m.log_mass >= self.modes[0].log_mass - NEGLIGIBLE]
 
     def _climb(self, points: Floats, scales: Floats, widths: Floats) -> None:
         shape = self.together, self._target.dim
@@ -88,11 +91,31 @@ class _Search:
                 width[axes] = least[axes] * multiples / 2
         self._climb(points, widths, widths)
 
+    def _unexplained(self, points: Floats) -> np.ndarray:
+        """Return, highest first, the places of points that lie well above the modes' Gaussians."""
+        heights = self._target.log_joints(points) if len(points) else np.zeros(0)
+        expected = np.max([m.peak - m.distance(points) ** 2 / 2 for m in self.found], axis=0)
+        peak = max(mode.peak for mode in self.modes)
+        above = np.flatnonzero(scouting.is_unexplained(heights, expected, peak, self._target.dim))
+        return above[np.argsort(-heights[above])]
+
+    def follow_the_data(self) -> None:
+        target, known = self._target, [(mode, mode.hits) for mode in self.modes]
+        shape = self.together, target.dim
+        centres = np.resize([mode.centre for mode in self.found], shape)
+        widths = np.resize([mode.widths for mode in self.found], shape)
+        lap = partial(climb, target, np.eye(target.dim))
+        ends, loose = follow_the_data(lap, target.layout, centres, widths)
+        if len(odd := self._unexplained(ends)):
+            widths = np.minimum(widths, loose)[odd]
+            self._climb(ends[odd], widths, widths)
+        for mode, hits in known:  # a return to where it began says nothing of a basin's size
+            mode.hits = hits
+
     def scout(self, pool: Floats) -> None:
         target, peak = self._target, max(mode.peak for mode in self.modes)
         if target.cost < 1e6:
-            expected = np.max([m.peak - m.distance(pool) ** 2 / 2 for m in self.found], axis=0)
-            self.climb(scouting.unexplained(target, pool, expected, peak))
+            self.climb(pool[self._unexplained(pool)])
         if is_cheap_to_search(target):
             points = self._starts.points
             above = points[target.log_joints(points) > peak + 1]
@@ -134,10 +157,12 @@ def find_modes(target: Target, starts: Starts, pool: Floats) -> Modes:
         search.climb(starts.points[first : first + size])
         if search.modes and not found:
             search.scout(pool)
+            if len(starts.points) > 1:  # a lone start is a known mode, in new coordinates
+                search.follow_the_data()
         search.scan(pool)
         if len(found := search.found) > MAX_MODES:
             return Modes(found[:MAX_MODES], (f"the posterior has more than {MAX_MODES} modes",))
-        heavy = [mode for mode in found if mode.log_mass > found[0].log_mass - NEGLIGIBLE / 2]
+        heavy = [mode for mode in found if mode.log_mass >= found[0].log_mass - NEGLIGIBLE / 2]
         rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
         alone = len(found) == 1 and (not target.layout.mixes or found[0].hits >= _MIXTURE_HITS)
         if alone or (len(found) > 1 and not rare and first >= 2 * size):

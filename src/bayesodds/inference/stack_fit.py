@@ -1,5 +1,6 @@
 """Fit a Gaussian to each data set's posterior, and weigh draws from it, all at once."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +9,10 @@ from jax import Array
 from jax.scipy.special import ndtri
 from scipy.special import softmax
 
-from bayesodds.inference.climbing import CORNER_COUNT, climb
+from bayesodds.inference.climbing import CORNER_COUNT, climb, no_slack
+from bayesodds.inference.conflict import follow_the_data
 from bayesodds.inference.modes import NEGLIGIBLE
+from bayesodds.inference.scouting import is_unexplained
 from bayesodds.inference.sobol import shifted_uniforms
 from bayesodds.inference.tails import Tails
 from bayesodds.inference.transport import proposal_density
@@ -92,8 +95,26 @@ class Summits(NamedTuple):
     ends: Floats
 
 
-def _climb(target: Target, centres: Array, log_widths: Array, scales: Array) -> Any:
-    return climb.function(target, centres, log_widths, scales, np.eye(target.dim))
+def _climb(target: Target, *starts: Array) -> Any:
+    return climb.function(target, np.eye(target.dim), *starts)
+
+
+def _lap(stack: Stack, centres: Floats, *others: Floats) -> Any:
+    return stack.map(_climb, CORNER_COUNT * centres.shape[1], (), centres, *others)
+
+
+def log_joints(target: Target, points: Array) -> Array:
+    return target.map(target.log_joint, points)
+
+
+def lead_elsewhere(stack: Stack, fits: Gaussians, starts: int) -> Any:
+    """Whether a climb under looser priors ends at a height that `fits` do not explain."""
+    centres = np.repeat(fits.centres[:, None], starts, axis=1)
+    widths = 1 / np.linalg.norm(np.linalg.inv(fits.factors), axis=1, keepdims=True)
+    ends, _ = follow_the_data(partial(_lap, stack), stack.target.layout, centres, widths)
+    heights = stack.map(log_joints, starts + 1, (), np.hstack([centres[:, :1], ends]))
+    expected = heights[:, :1] - (fits.standardise(ends) ** 2).sum(axis=2) / 2
+    return is_unexplained(heights[:, 1:], expected, heights[:, :1], ends.shape[2]).any(axis=1)
 
 
 def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Summits:
@@ -103,7 +124,7 @@ def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Summits:
     active = np.arange(len(stack))
     for _ in range(_MOST_LAPS):
         state, before = (centres[active], log_widths[active], scales[active]), heights[active]
-        moved = stack[active].map(_climb, CORNER_COUNT * starts.shape[1], (), *state)
+        moved = _lap(stack[active], *state, no_slack(stack.target, *before.shape))
         centres[active], log_widths[active], heights[active] = moved
         scales, gains = np.exp(np.clip(log_widths, -300, 300)), heights[active] - before
         hopeful = heights[active] + 3 * gains > heights[active].max(axis=1)[:, None] - NEGLIGIBLE

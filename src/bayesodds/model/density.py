@@ -24,7 +24,10 @@ MAX_DETERMINISTIC_SIZE = 5_000
 
 
 class Density(NamedTuple):
-    """`log_prior` is the density of the free values, so it includes `log_jacobian`."""
+    """`log_prior` is the density of the free values, so it includes `log_jacobian`.
+
+    `site_priors` has each latent's part of it, or 0 where that depends on a summed-out site.
+    """
 
     log_joint: Array
     log_prior: Array
@@ -32,6 +35,7 @@ class Density(NamedTuple):
     log_jacobian: Array
     values: dict[str, Array]
     prior_shape: PriorShape
+    site_priors: Array
 
 
 class _Placed(dist.Distribution):
@@ -144,4 +148,14 @@ def evaluate(
         empty,
         *(fn.prior_shape for fn in placed),
     )
-    return Density(log_joint, log_prior, log_likelihood, log_jacobian, values, prior_shape)
+    site_priors = jnp.array(
+        [
+            fn.log_density.sum()
+            if fn.log_density.ndim + len(fn.event_shape) <= len(latent.shape)
+            else zero
+            for fn, latent in zip(placed, layout.latents, strict=True)
+        ]
+    )
+    return Density(
+        log_joint, log_prior, log_likelihood, log_jacobian, values, prior_shape, site_priors
+    )
