@@ -316,3 +316,22 @@ def test_a_branch_on_an_arguments_type():
         sample("y", dist.Normal(0, scale), obs=y)
 
     assert_right(bo.evidence(model, {"y": Y}), stats.norm.logpdf(Y).sum())
+
+
+@pytest.mark.parametrize(
+    ("scale_of", "values"),
+    [
+        (lambda s: s if isinstance(s, float) else 1.0, [3.0, 0.5]),
+        (lambda s: 3.0 if isinstance(s, int) else s, [2.0, 2]),
+        (lambda k: 2**-k, [0, 1]),
+        (lambda n: n**4 / 1e20, [10, 10**5]),
+        (lambda n: n * n * n / 1e21, [10**7]),
+    ],
+)
+def test_a_scalar_means_what_it_does_in_python(scale_of, values):
+    def model(y, s):
+        sample("y", dist.Normal(0, scale_of(s)), obs=y)
+
+    for s in values:
+        found = bo.evidence(model, {"y": Y, "s": s}).log_z
+        assert found == pytest.approx(stats.norm.logpdf(Y, 0, scale_of(s)).sum(), rel=1e-12)

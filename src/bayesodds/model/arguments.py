@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from numpyro import handlers
 
 from bayesodds.errors import BayesOddsError, ModelError
 from bayesodds.model.binding import BoundModel
+from bayesodds.model.outline import Outline, outline
 
 T = TypeVar("T")
 
@@ -86,12 +87,12 @@ def _code_of(function: Any, depth: int = 4) -> Any:
 
 
 def trace_with_arguments(
-    bound: BoundModel, trace: Callable[[Call], T], sites_of: Callable[[Call], Any]
+    bound: BoundModel, trace: Callable[[Call], T], sketch: Callable[..., Any], *examples: Any
 ) -> T:
     """Return `trace(call)` with as many arguments traced as the model allows.
 
     A model may need some as plain values: a plate's size, say, or `np.unique(group)`. Or it may
-    branch on an argument's type, which shows as a change in `sites_of(call)`.
+    branch on an argument's type, which shows in `sketch(call, call.values, *examples)`.
     """
     edits = bound.edits
     paths, structure = jax.tree.flatten_with_path(
@@ -102,11 +103,12 @@ def trace_with_arguments(
     arrays = {i: _traceable(leaf, path[0].idx == 0) for i, (path, leaf) in enumerate(paths)}
     candidates = frozenset(i for i, array in arrays.items() if array is not None)
 
-    def call_with(traced: frozenset[int]) -> Call:
-        order = sorted(traced)
+    def call_with(traced: frozenset[int], disguised: frozenset[int] = frozenset()) -> Call:
+        # A scalar disguised as an array fails the tests of type that a tracer fails.
+        order, fixed = sorted(traced), {i: np.asarray(arrays[i]) for i in disguised}
 
         def run(values: list[Any]) -> Any:
-            replaced = dict(zip(order, values, strict=True))
+            replaced = fixed | dict(zip(order, values, strict=True))
             merged = [replaced.get(i, leaf) for i, leaf in enumerate(leaves)]
             hyperparameters, data, weights, positional, pinned = jax.tree.unflatten(
                 structure, merged
@@ -120,23 +122,36 @@ def trace_with_arguments(
 
         return Call(run, [arrays[i] for i in order], tuple(names[i] for i in order))
 
-    identity = (_code_of(bound.function), _code_of(trace), str(structure), candidates)
+    types = tuple(type(leaves[i]) for i in sorted(candidates))
+    identity = (_code_of(bound.function), _code_of(trace), str(structure), candidates, types)
     if identity in _remembered:
         with suppress(Exception):
             return trace(call_with(_remembered[identity]))
 
+    @cache
+    def outline_with(*choices: frozenset[int]) -> Outline:
+        call = call_with(*choices)
+        return outline(partial(sketch, call), call.values, *examples)
+
     scalars = sorted(i for i in candidates if isinstance(leaves[i], int | float))
-    expected, traced = _first_to_run(
-        lambda chosen: sites_of(call_with(chosen)),
-        [frozenset(), candidates.difference(scalars), candidates],
+    expected, plainest = _first_to_run(
+        outline_with, [frozenset(), candidates.difference(scalars), candidates]
     )
 
     def faithful(chosen: frozenset[int]) -> bool:
         with suppress(Exception):
-            return bool(chosen == traced or sites_of(call_with(chosen)) == expected)
+            found = outline_with(chosen)
+            if found.structure != expected.structure:
+                return False
+            if not (new := chosen.intersection(scalars) - plainest):
+                return True
+            plain, disguised = outline_with(chosen - new), outline_with(chosen - new, new)
+            return (
+                found.integer_powers == plain.integer_powers and plain.numbers <= disguised.numbers
+            )
         return False
 
-    plainest = traced
+    traced = plainest
     if faithful(candidates):
         traced = candidates
     # Untraced arrays cost no compilation later, as they become constants of the program.

@@ -1,6 +1,7 @@
 """Trace a bound model into a target."""
 
 import gc
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -64,14 +65,9 @@ def _trace_target(call: Call) -> Target:
     )
 
 
-def _sites_of(call: Call) -> tuple[str, ...]:
-    names: list[str] = []
-
-    def run(arguments: list[Any]) -> None:
-        names.extend(run_forwards(call, arguments, jax.random.key(0), {})[0].sites)
-
-    jax.eval_shape(run, call.values)
-    return tuple(names)
+def _sites_of(call: Call, arguments: list[Any]) -> OrderedDict[str, None]:
+    """Return the names as the structure of a pytree."""
+    return OrderedDict.fromkeys(run_forwards(call, arguments, jax.random.key(0), {})[0].sites)
 
 
 def _without_stale_constants(trace: Callable[[], Target]) -> Target:

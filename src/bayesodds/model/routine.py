@@ -42,9 +42,6 @@ class Routine:
     ) -> "Routine":
         """Trace `function(call, arguments, row)` for rows shaped like `example`."""
 
-        def outputs(call: Call) -> Any:
-            return jax.tree.structure(jax.eval_shape(partial(function, call), call.values, example))
-
         def trace(call: Call) -> Routine:
             program = Program.trace(partial(function, call), call.values, example)
             _, largest, factorisation = program.measure()
@@ -52,7 +49,7 @@ class Routine:
             return cls(jax.device_put(call.values), program, call.names, batch)
 
         with tracing():
-            return trace_with_arguments(bound, trace, outputs)
+            return trace_with_arguments(bound, trace, function, example)
 
     def __call__(self, row: Any) -> Any:
         return self.program(self.arguments, row)
