@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 
 import bayesodds as bo
 from bayesodds.edges.config import DataFile
@@ -92,6 +93,27 @@ def test_a_last_row_that_only_sounds_like_a_total(tmp_path):
     assert load(tmp_path, text).arrays["y"].tolist() == [1, 0, 1]
 
 
+def test_groups_that_only_sound_like_totals(tmp_path):
+    text = "knee,y,dose\npartial,1,2\npartial,2,3\ntotal,3,5\ntotal,1,4\ncombined,2,2\n"
+    assert load(tmp_path, text).arrays["y"].tolist() == [1, 2, 3, 1, 2]
+
+
+def test_merged_and_hidden_rows(tmp_path):
+    sheet = (book := Workbook()).active
+    for row in (["arm", "y", "dose"], ["A", 1, 5], [None, 0], ["B", 1, 7], [None, 1, 8]):
+        sheet.append(row)
+    for span in ("A2:A3", "A4:A5", "C2:C3"):
+        sheet.merge_cells(span)
+    sheet.row_dimensions[5].hidden = True
+    book.save(tmp_path / "t.xlsx")
+    source = DataFile(path="t.xlsx", columns={"arm": "arm", "y": "y"}, groups=["arm"])
+    loaded = load_table(tmp_path, source)
+    assert loaded.arrays["arm"].tolist() == [0, 0, 1, 1]
+    assert "1 of the rows that count are hidden" in loaded.summary
+    with pytest.raises(bo.InputError, match="line 3 shares a merged number"):
+        load_table(tmp_path, DataFile(path="t.xlsx", columns={"x": "dose"}))
+
+
 @pytest.mark.parametrize("first", ["#REF!", "#DIV/0!", "3?", "?"])
 def test_a_faulty_first_value_is_no_header(tmp_path, first):
     with pytest.raises(bo.InputError, match=r"line 1.*is not a number"):
@@ -118,6 +140,14 @@ def test_standardise(tmp_path):
         ("id,y,dose\na,1,2\nb,0,3\nTotal doses,1,5\n", "line 4 begins 'Total doses'"),
         ("id,y,dose\na,1,2\nb,0,3\nMean dose,0.5,2.5\n", "line 4 begins 'Mean dose'"),
         ("id,y,dose\na,1,2\nb,1,3\nc,0,1\n,2,6\n", "line 5 has no label, and is the sum"),
+        ("id,y,dose\na,1,2\nb,2,3\nOverall,3,5\n", "line 4 begins 'Overall'"),
+        ("n,id,y,dose\n1,a,1,2\n2,b,2,3\n3,All,3,5\n", "line 4 begins 'All'"),
+        ("id,y,dose\na,1,2\nb,2,3\nGesamtergebnis,3,5\n", "line 4 begins 'Gesamt"),
+        ("id,y,dose\nTotal,3,5\na,1,2\nb,2,3\n", "line 2 begins 'Total'"),
+        ("id,y,dose\nA,1,2\nA Total,1,2\nB,2,3\n", "line 3 is the subtotal"),
+        ("id,y,dose\n" + "a,1,2\nb,2,3\nSubtotal,3,5\n" * 2, "line 4 begins 'Subtotal'"),
+        ("id,y,dose\na,1,2\nb,2,3\nc,4,9\n合計,7,14\n", "line 5 is the sum of the other"),
+        ('"y"\t"dose"\n"1"\t1\t2\n', "row.names = FALSE"),
         ("y,dose,dose\n1,2,3\n", "two columns"),
         ("y,dose\n", "no row"),
         ("", "no column"),

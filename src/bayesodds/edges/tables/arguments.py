@@ -46,7 +46,7 @@ def _load(path: Path, source: DataFile, fitted: Loaded | None) -> Loaded:
         )
     dropped = len(table.incomplete)
     note = f" and dropped {dropped:,} of them for missing values, for every model" * bool(dropped)
-    sentences = [f"Read {table.rows:,} rows from {path.name}{note}."]
+    sentences = [f"Read {table.rows:,} rows from {path.name}{note}.{table.remark}"]
     arrays, scalings, groups = {}, {}, {}
     for name, group in keys.items():
         columns = [table.columns[key] for key in group]

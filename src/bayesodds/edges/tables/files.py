@@ -4,12 +4,14 @@ import csv
 import io
 import warnings
 import zipfile
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bayesodds.edges.tables.meaning import is_number
 from bayesodds.errors import InputError, suggest
 
 MAX_FILE_BYTES = 200_000_000
@@ -21,6 +23,7 @@ Line = tuple[int, list[str]]  # its number, and its cells
 class Text:
     text: str
     delimiters = DELIMITERS
+    hidden, shared = frozenset[int](), frozenset[tuple[int, int]]()
 
     def lines(self, delimiter: str, skipped: int = 0, strict: bool = True) -> Iterator[Line]:
         """Yield the lines that are not blank. Unless `strict`, a quote cannot span lines."""
@@ -38,9 +41,14 @@ class Text:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Every row is as wide as the widest."""
+    """Every row is as wide as the widest.
+
+    `hidden` has line numbers. `shared` has the line and place of each cell under a merged number.
+    """
 
     rows: list[Line]
+    hidden: frozenset[int]
+    shared: frozenset[tuple[int, int]]
     delimiters = ("",)
 
     def lines(self, delimiter: str, skipped: int = 0, strict: bool = True) -> Iterator[Line]:
@@ -89,6 +97,32 @@ def _gives_text(formula: Any) -> bool:
     return '""' in str(formula) or not str(formula).strip()
 
 
+def _as_shown(rows: list[Line], sheet: Any) -> Sheet:
+    """Repeat each merged label on the lines that it spans, and note the hidden lines."""
+    from openpyxl.utils import range_boundaries
+    from openpyxl.xml.functions import iterparse
+
+    hidden, shared, line = set[int](), set[tuple[int, int]](), 0
+    numbers = [number for number, _ in rows]
+    # A sheet that openpyxl streams tells of neither, and one that it loads takes far more memory.
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}row"):
+                line = int(element.get("r", line + 1))
+                if element.get("hidden") in ("1", "true"):
+                    hidden.add(line)
+            elif element.tag.endswith("}mergeCell"):
+                column, top, _, bottom = range_boundaries(element.get("ref"))
+                spanned = rows[bisect_left(numbers, top) : bisect_left(numbers, bottom + 1)]
+                if spanned and spanned[0][0] == top and column <= len(spanned[0][1]):
+                    text = spanned[0][1][column - 1]
+                    for number, cells in spanned[1:]:
+                        cells[column - 1] = text
+                        shared |= {(number, column - 1)} if is_number(text) else set()
+            element.clear()
+    return Sheet(rows, frozenset(hidden), frozenset(shared))
+
+
 def _read_workbook(path: Path, sheet: str | None) -> Sheet:
     from openpyxl import load_workbook
 
@@ -109,7 +143,7 @@ def _read_workbook(path: Path, sheet: str | None) -> Sheet:
         if sheet is None and len(filled) > 1:
             raise InputError(f"choose a sheet: {', '.join(filled)}.")
         chosen = sheet or (filled or names)[0]
-        return Sheet(_sheet_rows(values[chosen], formulas[chosen]))
+        return _as_shown(_sheet_rows(values[chosen], formulas[chosen]), values[chosen])
 
 
 def read_file(path: Path, encoding: str | None, sheet: str | None) -> Text | Sheet:

@@ -1,19 +1,16 @@
 """Find the table in a file: its delimiter, its header, and the rows of the wanted columns."""
 
-import math
-import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from bayesodds.edges.tables.files import Line, Sheet, Text
-from bayesodds.edges.tables.meaning import Column, as_number, is_missing, is_number, is_stray_among
+from bayesodds.edges.tables.meaning import Column, is_missing, is_number, is_stray_among
+from bayesodds.edges.tables.totals import Totals
 from bayesodds.errors import InputError, suggest
 
 Key = str | int  # a column's name, or its position from 1
 _MOST_TITLE_LINES = 100
-_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|summe|gesamt|mean|average)\b(.*)", re.I)
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,13 @@ class Table:
     columns: dict[Key, Column]
     incomplete: list[int]
     first_line: int
+    hidden: int
+
+    @property
+    def remark(self) -> str:
+        return f" {self.hidden:,} of the rows that count are hidden in the sheet." * bool(
+            self.hidden
+        )
 
     @property
     def rows(self) -> int:
@@ -123,40 +127,6 @@ def only_column(source: Text | Sheet) -> int:
     return min(filled, default=1)
 
 
-def _sums_up(column: tuple[str, ...], or_mean: bool) -> bool:
-    """Whether the last cell is the sum of the others, to the digits that it shows."""
-    if not all(map(is_number, {*column})):
-        return False
-    *above, last = map(as_number, column)
-    slack = 0.51 * 10.0 ** -len(re.sub(r"^[^.,]*.?", "", column[-1]))
-    summed = abs(math.fsum(above) - last) <= slack and last not in above
-    # Among whole numbers, many a value is the rounded mean by chance.
-    averaged = abs(math.fsum(above) / len(above) - last) <= min(slack, 0.051)
-    return summed or (or_mean and averaged)
-
-
-def _refuse_a_total(last: Line, earlier: Iterator[list[str]], rows: list[list[str]]) -> None:
-    """A label such as "Mean Girls", or none, marks a total only if the numbers agree."""
-    number, cells = last
-    label = next(filter(None, cells))
-    if named := _TOTAL.fullmatch(label):
-        bare = not re.search(r"[^\W\d]{2}", named[1])
-        suspect = bare or (
-            len(rows) > 1 and any(_sums_up(c, True) for c in zip(*rows, strict=True))
-        )
-        if suspect and not any(label in other for other in earlier):
-            raise InputError(
-                f"line {number} begins {label!r}, so it is not a row of data. Remove it."
-            )
-    elif (
-        not cells[0]
-        and len(rows) > 2
-        and all(_sums_up(column, False) for column in zip(*rows, strict=True))
-        and all(other[0] for other in earlier)
-    ):
-        raise InputError(f"line {number} has no label, and is the sum of those above. Remove it.")
-
-
 def read_table(source: Text | Sheet, keys: list[Key]) -> Table:
     if names := [_tidy(key) for key in keys if isinstance(key, str)]:
         delimiter, (skipped, header) = _find_header(source, names)
@@ -168,26 +138,32 @@ def read_table(source: Text | Sheet, keys: list[Key]) -> Table:
     places = [header.index(_tidy(key)) if isinstance(key, str) else key - 1 for key in keys]
     if max(places) >= len(header):
         raise InputError(f"there is no column {max(places) + 1}, as its rows have {len(header)}.")
-    complete, incomplete, last = list[Line](), [], (0, [""])
-    for last in source.lines(delimiter, skipped):
-        number, cells = last
+    complete, incomplete, totals = list[Line](), [], Totals()
+    for number, cells in source.lines(delimiter, skipped):
         if len(cells) < max(least, max(places) + 1) or any(cells[len(header) :]):
+            unnamed = len(cells) == len(header) + 1 and not complete
             raise InputError(
                 f"line {number} has {len(cells)} fields, but the table has {len(header)}."
+                + " If the first is a row name from R, write with row.names = FALSE." * unnamed
+            )
+        if source.shared and any((number, place) in source.shared for place in places):
+            raise InputError(
+                f"line {number} shares a merged number with the line above, which could count "
+                "once or for each. Unmerge the cells, and fill them in."
             )
         picked = [cells[place] for place in places]
         if any(map(is_missing, picked)):
             incomplete.append(number)
         else:
+            totals.see(number, cells)
             complete.append((number, picked))
     if not complete:
         raise InputError("no row has a value in every named column.")
-    if last[0] == complete[-1][0]:
-        earlier = (cells for number, cells in source.lines(delimiter, skipped) if number < last[0])
-        _refuse_a_total(last, earlier, [picked for _, picked in complete])
     numbers = [number for number, _ in complete]
     columns = {
         key: Column(key, numbers, [cells[k] for _, cells in complete], delimiter)
         for k, key in enumerate(keys)
     }
-    return Table(columns, incomplete, min(numbers[:1] + incomplete[:1]))
+    totals.refuse([column.cells for column in columns.values()])
+    hidden = len(source.hidden.intersection(numbers))
+    return Table(columns, incomplete, min(numbers[:1] + incomplete[:1]), hidden)

@@ -67,7 +67,7 @@ class TrialsFile:
         summary = (
             f"Read {table.rows:,} rows from {self.path.name}, from line {table.first_line}: "
             f"{successes.sum():,} successes{meaning} in {trials.sum():,} trials; "
-            f"{len(table.incomplete):,} rows dropped for missing values."
+            f"{len(table.incomplete):,} rows dropped for missing values.{table.remark}"
         )
         return Trials(successes, trials, group, groups, len(table.incomplete), summary)
 
