@@ -125,3 +125,10 @@ def test_each_model_gets_its_own_data_and_random_numbers():
 def test_invalid_requests(options, message):
     with pytest.raises(bo.InputError, match=message):
         bo.compare(**({"models": FACTORIES, "data": COUNTS} | options))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(2.9999, "2.9999"), (3.0001, "3.000"), (1 / 9.9999, "0.100001")]
+)
+def test_a_printed_factor_stays_in_its_grade(value, text):
+    assert f"= {text}," in repr(bo.BayesFactor("a", "b", np.log(value), 0.0, True))

@@ -231,3 +231,30 @@ def test_a_figure_that_fails_does_not_cost_the_run(monkeypatch):
     bo.save_run("out", bo.compare(MODELS, COUNTS))
     assert "The figure draws/1-tails could not be drawn" in Page("out").text
     assert bo.load_run("out").comparison.evidence["tails"].log_z == pytest.approx(TAILS)
+
+
+def test_a_report_tells_no_folder_and_no_row_and_is_saved_again_whole():
+    Path("t.csv").write_text("x,y\n1.5,1\n7.25,0\n3,1\n2,0\n")
+    Path("m.py").write_text(
+        "import numpyro as n, numpyro.distributions as d\n"
+        "def m(x, y, scale=2.0):\n"
+        "    logits = n.deterministic('copy', x) * n.sample('slope', d.Normal(0, scale))\n"
+        "    n.sample('y', d.Bernoulli(logits=logits), obs=y)\n"
+    )
+    here = Path.cwd().as_posix()
+    ran = run(
+        f'[data_file]\npath = "{here}/t.csv"\ncolumns = {{x = "x", y = "y"}}\n'
+        f'standardise = ["x"]\n[models.m]\nfunction = "{here}/m.py:m"',
+        "--no-figures",
+    )
+    assert ran.exit_code == 0, ran.stderr
+    text, before = Page("runs/c").text, stored("runs/c")
+    assert ".../t.csv" in text
+    assert Path.cwd().name not in text
+    assert "copy[" not in text
+
+    bo.save_run("runs/c", bo.load_run("runs/c").comparison, figures=False, overwrite=True)
+    after = stored("runs/c")
+    for key in ("models", "arguments", "inputs", "config", "standardised", "command", "files"):
+        assert after[key] == before[key]
+    assert Path("runs/c/config.toml").read_text() == Path("c.toml").read_text()

@@ -72,7 +72,7 @@ class _Draws(dict[str, np.ndarray]):
         elif self._predictor is None:
             raise NotApplicableError(
                 f"There are no draws of {name!r}, and the model that could tell why was not "
-                "stored. Give the quantity in a dict by model name."
+                "stored. Give the quantity in a dict by model name, for the models that have it."
             )
         elif (drawn := self._predictor.draw_site(name)) is not None:
             return drawn

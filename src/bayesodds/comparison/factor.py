@@ -56,8 +56,15 @@ class BayesFactor:
         grades = dict.fromkeys(_grade(abs(self.log) + side * 2 * self.se) for side in (-1, 1))
         return f"{' to '.join(grades)} evidence for {self.first if self.log > 0 else self.second}"
 
+    def as_text(self, digits: int = 4) -> str:
+        """Return the factor, with more digits if rounding would carry it into another grade."""
+        text = from_log(self.log, digits)
+        if 0 < abs(self.log) < 5 and _grade(math.log(float(text))) != self.grade and digits < 8:
+            return self.as_text(digits + 1)
+        return text
+
     def __repr__(self) -> str:
         return (
-            f"BF({self.first} : {self.second}) = {from_log(self.log)}, "
+            f"BF({self.first} : {self.second}) = {self.as_text()}, "
             f"log {with_error(self.log, self.se)}: {self.verdict}"
         )

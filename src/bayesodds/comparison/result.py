@@ -33,6 +33,7 @@ class Comparison(Tabulated, Odds):
     """Evidence, probabilities and averages. `index` is set by `enumerate` and `gibbs`.
 
     A stored run has no `models`, and keeps draws from some models' `priors` in their place.
+    Its `origin` has the stored `record` and `config`, so that saving it again loses neither.
     """
 
     index: IndexChain | None = None
@@ -40,6 +41,7 @@ class Comparison(Tabulated, Odds):
     models: dict[Hashable, BoundModel] = field(default_factory=dict)
     device: str = "auto"
     priors: dict[Hashable, dict[str, Floats]] = field(default_factory=dict)
+    origin: dict[str, Any] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:

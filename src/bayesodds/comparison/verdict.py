@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.odds import Odds
-from bayesodds.numerics.printing import from_log, with_error
+from bayesodds.numerics.printing import with_error
 
 
 def _with_its_error(log: float, error: float) -> str:
@@ -15,9 +15,11 @@ def _with_its_error(log: float, error: float) -> str:
 def _how_much_likelier(factor: BayesFactor, data: str) -> str:
     if factor.log == math.inf:
         return f"{data} are possible under {factor.first}, and impossible under {factor.second}."
-    digits = min(max(1 - math.floor(math.log10(factor.se)), 2), 4) if factor.se else 4
+    # The last digit is the first that the error reaches.
+    mantissa = 10 ** (factor.log / math.log(10) % 1)
+    digits = min(max(1 - math.floor(math.log10(mantissa * factor.se)), 2), 4) if factor.se else 4
     return (
-        f"{data} are {from_log(factor.log, digits)} times as probable under {factor.first} as "
+        f"{data} are {factor.as_text(digits)} times as probable under {factor.first} as "
         f"under {factor.second} (log Bayes factor {_with_its_error(factor.log, factor.se)}): "
         f"{factor.verdict}."
     )

@@ -66,6 +66,7 @@ def _curve(ax: Axes, parts: list[tuple[float, np.ndarray]], **style: Any) -> Lin
     """Draw a density, the masses of whole numbers, or a point mass as an upright line."""
     if _is_count(parts):
         style.update(marker="o", linestyle="none")
+        ax.locator_params(axis="x", integer=True)
         values, places = np.unique(np.concatenate([d * 1 for _, d in parts]), return_inverse=True)
         weights = np.concatenate([np.full(len(d), w / len(d)) for w, d in parts])
         return ax.plot(values, np.bincount(places, weights), **style)[0]
@@ -105,11 +106,19 @@ def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Plot each model's log Bayes factor against the best, with 95% error bars."""
     for row, name in enumerate(_model_rows(comparison, ax := axes_for(ax))):
         factor = comparison.bayes_factor(name, comparison.best)
-        shown = factor.log if math.isfinite(factor.log) else 0.0
-        if math.isfinite(factor.log) and math.isfinite(factor.se):
-            ax.errorbar(shown, row, xerr=1.96 * factor.se, fmt="o", color=COLOURS[0])
+        if not math.isfinite(factor.log):
+            ax.text(
+                0.02,
+                row,
+                f"BF {from_log(factor.log)}",
+                transform=ax.get_yaxis_transform(),
+                va="center",
+            )
+            continue
+        if math.isfinite(factor.se):
+            ax.errorbar(factor.log, row, xerr=1.96 * factor.se, fmt="o", color=COLOURS[0])
         text = f"BF {from_log(factor.log)}"
-        ax.annotate(text, (shown, row), (0, 7), textcoords="offset points", ha="center")
+        ax.annotate(text, (factor.log, row), (0, 7), textcoords="offset points", ha="center")
     ax.axvspan(-math.log(3), math.log(3), color=GREY, alpha=0.3, lw=0, label="BF from 1/3 to 3")
     ax.margins(x=0.25)
     ax.set_xlabel("log Bayes factor against the best")

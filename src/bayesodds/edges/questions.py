@@ -92,8 +92,8 @@ class Questions:
             )
         if self._scalings and config.predict:
             run.notes.append(
-                "Predictions are on the models' own scale, so a standardised outcome is in "
-                "standard deviations from its mean:\n"
+                "Predictions are on the models' own scale. There, these arguments are in "
+                "standard deviations from their means:\n"
                 + "\n".join(
                     f"  {name}: mean {np.round(s.centre, 4)}, sd {np.round(s.spread, 4)}"
                     for name, s in self._scalings.items()

@@ -33,7 +33,7 @@ def axes_for(ax: Axes | None) -> Axes:
 
 
 def legend(ax: Axes, lines: list[Line2D], labels: Iterable[str]) -> None:
-    for text in ax.legend(lines, list(labels), frameon=False, fontsize="small").get_texts():
+    for text in ax.legend(lines, list(labels), edgecolor="none", fontsize="small").get_texts():
         text.set_parse_math(False)
 
 

@@ -1,5 +1,6 @@
-"""The tables that only the report has."""
+"""The tables and texts that only the report has."""
 
+import re
 from collections.abc import Hashable, Mapping
 from itertools import islice
 from typing import Any
@@ -12,6 +13,7 @@ from bayesodds.comparison.table import Table
 from bayesodds.numerics.printing import decimals_for
 
 _MOST_ROWS = 40
+_FOLDERS = re.compile(r"""(^|["'])(?:~?/|\\\\|[A-Za-z]:[\\/])[^"'\n]*[\\/]""")
 _DIAGNOSTICS = {
     "dim": "parameters",
     "ess": "effective draws",
@@ -21,8 +23,21 @@ _DIAGNOSTICS = {
 }
 
 
+def without_folders(text: str) -> str:
+    """Cut each absolute path, quoted or alone, to its last part. A report gets shared."""
+    return _FOLDERS.sub(r"\1.../", text)
+
+
+def rounded(values: Any) -> Any:
+    return np.round(values, 4).tolist()
+
+
 def pairs(first: str, second: str, values: Mapping[str, Any]) -> Table:
-    return Table((first, second), [(name, str(value)) for name, value in values.items()], [])
+    return Table((first, second), [(k, without_folders(str(v))) for k, v in values.items()], [])
+
+
+def digests(inputs: Mapping[str, str]) -> Table:
+    return Table(("file", "SHA-256"), [(without_folders(k), v) for k, v in inputs.items()], [])
 
 
 def _cells(draws: np.ndarray | None) -> list[str]:
@@ -45,13 +60,15 @@ def parameters(comparison: Comparison, model: Hashable) -> Table:
     found = comparison.evidence[model]
     stages = {"prior": comparison.priors.get(model, {}), comparison.stage: flat_draws(found)}
     rows = list[tuple[str, ...]]()
-    for site, entry in islice(entries(found.draws), _MOST_ROWS):
+    # An array that never varies is a function of the data alone, and would give their rows away.
+    shown = {site: v for site, v in found.draws.items() if v.ndim == 2 or (v != v[:1, :1]).any()}
+    for site, entry in islice(entries(shown), _MOST_ROWS):
         columns = (
             np.moveaxis(d[site], 0, -1)[entry] if site in d else None for d in stages.values()
         )
         name = site + str(list(entry)) * bool(entry)
         rows.append((name, *(cell for column in columns for cell in _cells(column))))
-    count = sum(draws[0, 0].size for draws in found.draws.values())
+    count = sum(draws[0, 0].size for draws in shown.values())
     notes = [f"The first {len(rows)} of {count:,} values."] * (count > len(rows))
     notes += ["Its prior cannot be drawn from."] * (bool(rows) and not stages["prior"])
     header = (f"{stage} {what}" for stage in stages for what in ("median", "95%"))

@@ -14,7 +14,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary, plain
 from bayesodds.comparison.tree import INDEX
 from bayesodds.edges.runs.draw_files import read_groups, read_model
-from bayesodds.edges.runs.records import read_record, refusing_damage
+from bayesodds.edges.runs.records import CONFIG_FILE, read_record, refusing_damage
 from bayesodds.edges.runs.run import Run
 from bayesodds.edges.runs.surface_files import read_netcdf
 from bayesodds.errors import InputError
@@ -107,6 +107,12 @@ class _Reader:
             return np.diag([errors.get(text, 0.0) for text in self._names])
         return None if record.get(key) is None else np.asarray(record[key], float)
 
+    def _config_text(self) -> bytes | None:
+        path = self._folder / CONFIG_FILE
+        return (
+            path.read_bytes() if CONFIG_FILE in self._record["files"] and path.is_file() else None
+        )
+
     def _comparison(self) -> Comparison:
         entries = {self._names[text]: entry for text, entry in self._record["models"].items()}
         read = {name: self._model(str(name), entry) for name, entry in entries.items()}
@@ -119,6 +125,7 @@ class _Reader:
             self._index(),
             self._record.get("trained", trained),
             priors={name: prior for name, (_, prior) in read.items() if prior},
+            origin={"record": self._record, "config": self._config_text()},
         )
         vars(comparison)["probability_se"] = {
             name: float(entry["probability_se"]) for name, entry in entries.items()

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import platform
+from collections.abc import Hashable
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -30,6 +31,7 @@ _PACKAGES = (
     "numpy",
     "scipy",
 )
+_ORIGIN = "title command seed device versions data arguments standardised inputs config proportion"
 _MOST_LISTED = 12  # values of a hyperparameter
 _MOST_CHARACTERS = 200
 
@@ -90,3 +92,14 @@ def provenance(comparison: Comparison) -> dict[str, Any]:
         | {package: version(package) for package in _PACKAGES},
         "arguments": {name: _in_words(value) for name, value in data.items()},
     }
+
+
+def inherited(loaded: Comparison) -> tuple[dict[str, Any], dict[Hashable, dict[str, Any]]]:
+    """Return what its stored run says of its inputs, and of each model."""
+
+    def part(entry: dict[str, Any], keys: str) -> dict[str, Any]:
+        return {key: entry[key] for key in keys.split() if key in entry}
+
+    record = loaded.origin["record"]
+    models = {n: part(record["models"][str(n)], "source hyperparameters") for n in loaded.evidence}
+    return part(record, _ORIGIN), models

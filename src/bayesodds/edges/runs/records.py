@@ -10,7 +10,7 @@ from bayesodds.comparison.table import Table
 from bayesodds.errors import BayesOddsError, InputError
 
 FORMAT_VERSION = 1
-RESULT_FILE, REPORT_FILE = "result.json", "report.html"
+RESULT_FILE, REPORT_FILE, CONFIG_FILE = "result.json", "report.html", "config.toml"
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from bayesodds.comparison.tree import joint_tree
 from bayesodds.edges.report.page import MOST_DETAILED, Picture, render
 from bayesodds.edges.runs.draw_files import write_model
 from bayesodds.edges.runs.folders import check_destination, writing_run
-from bayesodds.edges.runs.provenance import definition, provenance
-from bayesodds.edges.runs.records import FORMAT_VERSION, REPORT_FILE, RESULT_FILE
+from bayesodds.edges.runs.provenance import definition, inherited, provenance
+from bayesodds.edges.runs.records import CONFIG_FILE, FORMAT_VERSION, REPORT_FILE, RESULT_FILE
 from bayesodds.edges.runs.run import Run
 from bayesodds.edges.runs.surface_files import MAX_CSV_ROWS, write_csv, write_netcdf
 from bayesodds.edges.runs.surface_summary import summarise
@@ -190,7 +190,7 @@ def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None
     run = replace(run, comparison=(comparison := _with_priors(run.comparison)), notes=[*run.notes])
     writer, best = _Writer(run, folder, figures), comparison.best
     if config is not None:
-        writer.path("config.toml").write_bytes(config)
+        writer.path(CONFIG_FILE).write_bytes(config)
     factors = [comparison.bayes_factor(best, name) for name in comparison.evidence if name != best]
     seconds = {str(name): found.seconds for name, found in comparison.evidence.items()}
     run.record = {
@@ -256,6 +256,8 @@ def save_run(
     if len({*map(str, comparison.evidence)}) < len(comparison.evidence):
         raise InputError("Two models have names that are the same as text. Rename one.")
     run = Run(comparison, bounds=bounds)
+    if comparison.origin:
+        run.record, run.definitions = inherited(comparison)
     weights = [comparison.probability[name] for name in comparison.possible]
     run.averages = _by_name(
         "averages",
@@ -269,5 +271,5 @@ def save_run(
     run.summaries = {name: summarise(surface) for name, surface in run.surfaces.items()}
     check_destination(folder := Path(folder), overwrite)
     with writing_run(folder, overwrite) as scratch:
-        write_run(run, scratch, figures)
+        write_run(run, scratch, figures, comparison.origin.get("config"))
     return folder / REPORT_FILE
