@@ -5,6 +5,7 @@ import jax
 import pytest
 from hypothesis import settings
 
+from bayesodds.comparison.product_space import sampler
 from bayesodds.inference import climbing
 from bayesodds.model import routine, target
 
@@ -16,8 +17,12 @@ if jax.__version_info__ < (0, 11):
         "--xla_cpu_parallel_codegen_split_count=1",
     )
     # Each of these compiles anew for every small model, and then hardly runs.
-    for function in (climbing.climb, routine._rows, target._prior_draws, target._log_parts):
+    for function in (
+        *(climbing.climb, routine._rows, sampler._run_block, sampler._locate),
+        *(target._prior_draws, target._log_parts, target._scores),
+    ):
         function.effort = "least"
+jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
