@@ -47,6 +47,21 @@ def test_the_mode_that_no_prior_draw_leads_to(name):
     solved(name)
 
 
+@pytest.mark.parametrize("spread", [0.05, 0.003])
+def test_draws_that_all_lie_in_a_minor_mode_are_refused(spread):
+    rng = np.random.default_rng(0)
+    data = {"x": np.ones((10, 1)), "y": 9 + spread * stats.zscore(rng.normal(size=10))}
+    # Exact draws from the mode near the prior, in which a sampler would stay.
+    mean, log_sd = rng.uniform([-4, 1], [6, 4], (400_000, 2)).T
+    logs = stats.norm.logpdf(data["y"][:, None], mean, np.exp(log_sd)).sum(0)
+    logs += stats.norm.logpdf(mean) + hard.modes.log_cauchy(log_sd)
+    kept = np.flatnonzero(np.log(rng.random(len(logs))) < logs - logs.max())[:4000]
+    stuck = {"slopes": mean[kept, None], "spread": np.exp(log_sd[kept])}
+    for options in ({"posterior": stuck}, {"method": "prior", "target_se": 0.05}):
+        with pytest.raises(bo.UnreliableError, match=r"reached one of|more mass than"):
+            bo.evidence(hard.modes.far_model, data, **options)
+
+
 @pytest.mark.parametrize("name", ["inverse gamma, 1", "no events, 1", "random walk, 52"])
 def test_mass_that_plain_coordinates_lose(name):
     solved(name)

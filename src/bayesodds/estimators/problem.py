@@ -12,7 +12,7 @@ from bayesodds.inference.chains import Chains
 from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
-from bayesodds.inference.modes import Modes
+from bayesodds.inference.modes import Modes, least_log_z
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.scouting import draw_pool
 from bayesodds.inference.search import find_modes
@@ -78,6 +78,10 @@ class Problem:
     def landscape(self) -> Landscape:
         """The target as the samplers see it. Its points differ from those of `target`."""
         return recentre(*self._checked, self.modes, self.rng)
+
+    @cached_property
+    def _floor(self) -> float:
+        return least_log_z(self.landscape.modes.found[0], self.landscape.target.log_joints)
 
     @cached_property
     def given(self) -> GivenDraws:
@@ -153,6 +157,8 @@ class Problem:
                 f"the standard error would not fall below {self.goal:.2g} "
                 f"within the work budget (it reached {se:.2g})"
             )
+        if not failures and grid is None and log_z + 4 * se < self._floor:
+            failures.append("the search found a mode with more mass than all the draws account for")
         failures += self.beyond_reach(points)
         if self._checked[1].log_lost > log_z + np.log(se):
             failures.append(

@@ -1,5 +1,6 @@
 """A posterior's modes, each with a Gaussian."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,5 +48,13 @@ def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
 
 def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) -> bool:
     """Whether some mode, of at least this share of the heaviest, is the nearest to no draw."""
-    heavy = [mode for mode in modes if mode.log_mass >= modes[0].log_mass + np.log(least_share)]
-    return len(np.unique(nearest_modes(heavy, draws))) < len(heavy)
+    least = modes[0].log_mass + np.log(least_share)
+    heavy = {number for number, mode in enumerate(modes) if mode.log_mass >= least}
+    return not heavy <= {*np.unique(nearest_modes(modes, draws))}
+
+
+def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats]) -> float:
+    """Return a floor under log Z: Z is at least half the median weight, which has some noise."""
+    normals = np.random.default_rng(0).normal(size=(256, len(mode.centre)))
+    log_q = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(mode.factor)[1]
+    return float(np.median(log_joints(mode.centre + normals @ mode.factor.T) - log_q)) - 1.2
