@@ -1,8 +1,9 @@
 """One of each kind that needs more than importance sampling. The benchmarks run them all."""
 
-from itertools import product
+from itertools import permutations, product
 
 import hard
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -23,6 +24,7 @@ from bayesodds.inference.starts import find_starts
 from bayesodds.model.binding import bind
 from bayesodds.model.build import build_target
 from bayesodds.model.placing import place, unplace
+from bayesodds.model.relabelling import log_chance_of_order
 from bayesodds.numerics.scope import computing
 
 
@@ -180,3 +182,12 @@ def test_patches_make_a_density(centre, width, seed):
     nodes = centre + width * np.linspace(-60, 60, 24_001)
     mass = integrate.trapezoid(np.exp(patches.log_density(nodes[:, None])), nodes)
     assert mass == pytest.approx(1, abs=1e-3)
+
+
+def test_a_ranking_has_no_chance_above_one_however_huge_the_scores():
+    with computing():
+        scores = np.random.default_rng(0).normal(0, 1e70, (1000, 3))
+        chances = jax.jit(jax.vmap(lambda row: log_chance_of_order(0.37 * row)))(scores)
+        assert chances.max() <= 0
+        orders = [log_chance_of_order(jnp.array(order)) for order in permutations([0.3, 1.0, -2.0])]
+        assert np.exp(orders).sum() == pytest.approx(1)

@@ -94,6 +94,11 @@ def _choose_key(symmetry: Symmetry, draws: dict[str, Floats]) -> tuple[Axis, int
     return max(keys)[1:] if keys else None
 
 
+def log_chance_of_order(scores: Array) -> Array:
+    """Plackett and Luce's. Rounding could make a huge score exceed its own sum, and so add mass."""
+    return jnp.minimum(scores - jax.lax.cumlogsumexp(scores), 0.0).sum()
+
+
 def fold(target: Target, symmetry: Symmetry, near_mode: Floats) -> Target | None:
     """Return a target of the same Z whose components are, softly, in order."""
     if (key := _choose_key(symmetry, target.constrain(near_mode, latents_only=True))) is None:
@@ -106,9 +111,7 @@ def fold(target: Target, symmetry: Symmetry, near_mode: Floats) -> Target | None
 
     def density(arguments: list[Any], centring: Centring, point: Array) -> Density:
         found = target.density(arguments, centring, point)
-        own = scores(found.values)
-        # Plackett and Luce's chance of a ranking.
-        tilt = math.lgamma(symmetry.count + 1) + (own - jax.lax.cumlogsumexp(own)).sum()
+        tilt = math.lgamma(symmetry.count + 1) + log_chance_of_order(scores(found.values))
         return found._replace(log_joint=found.log_joint + tilt, log_prior=found.log_prior + tilt)
 
     def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Any]:
