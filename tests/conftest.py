@@ -19,7 +19,7 @@ if jax.__version_info__ < (0, 11):
     # Each of these compiles anew for every small model, and then hardly runs.
     for function in (
         *(climbing.climb, routine._rows, sampler._run_block, sampler._locate),
-        *(target._prior_draws, target._log_parts, target._scores),
+        *(target._prior_draws, target._log_parts),
     ):
         function.effort = "least"
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -57,13 +57,6 @@ def test_a_seed_repeats_and_new_data_compile_nothing(method, compiled):
     assert not compiled
 
 
-@both_methods
-def test_error_bars_cover(method):
-    results = [bo.compare(APART, SEVENTEEN, method=method, seed=seed) for seed in range(16)]
-    scores = [(r.probability["low"] - 0.0810376) / r.probability_se["low"] for r in results]
-    assert 0.45 < np.sqrt(np.mean(np.square(scores))) < 1.6
-
-
 def test_true_priors_mix_slowly_but_give_the_same_answer():
     result = bo.compare(APART, SEVENTEEN, method="enumerate", pseudo_prior="prior", target_se=0.03)
     assert_low_is_right(result)

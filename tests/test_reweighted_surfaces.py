@@ -180,19 +180,6 @@ def test_a_prior_that_conflicts_with_the_data(method, ends):
     assert_covers(bo.sweep({"m": model}, {"y": y}, {"scale": scales}, method=method), truth)
 
 
-def test_a_narrow_prior_peak_that_moves():
-    def model(y, centre=0.0):
-        mean = numpyro.sample("mean", dist.Cauchy(centre, 0.01))
-        numpyro.sample("y", dist.StudentT(2, mean, 0.5), obs=y)
-
-    y, centres = np.array([0.3, 1.4]), np.linspace(-12, 12, 25)
-    angles = (np.arange(400_000) + 0.5) * np.pi / 400_000
-    means = centres[:, None] - 0.01 / np.tan(angles)
-    truth = np.log((stats.t.pdf(y[0], 2, means, 0.5) * stats.t.pdf(y[1], 2, means, 0.5)).mean(1))
-    surface = bo.sweep({"m": model}, {"y": y}, {"centre": centres})
-    assert (np.abs(surface["log_z"] - truth) <= 4.5 * surface["se"] + 0.01).all()
-
-
 def test_bounds_where_the_posterior_moves_fast():
     def model(y, scale=1.0):
         means = scale * numpyro.sample("z", dist.Normal().expand([20]))

@@ -1,0 +1,30 @@
+"""Checks that take dozens of fits each."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+from test_product_space import APART, SEVENTEEN
+
+import bayesodds as bo
+
+
+def test_a_narrow_prior_peak_that_moves():
+    def model(y, centre=0.0):
+        mean = numpyro.sample("mean", dist.Cauchy(centre, 0.01))
+        numpyro.sample("y", dist.StudentT(2, mean, 0.5), obs=y)
+
+    y, centres = np.array([0.3, 1.4]), np.linspace(-12, 12, 25)
+    angles = (np.arange(400_000) + 0.5) * np.pi / 400_000
+    means = centres[:, None] - 0.01 / np.tan(angles)
+    truth = np.log((stats.t.pdf(y[0], 2, means, 0.5) * stats.t.pdf(y[1], 2, means, 0.5)).mean(1))
+    surface = bo.sweep({"m": model}, {"y": y}, {"centre": centres})
+    assert (np.abs(surface["log_z"] - truth) <= 4.5 * surface["se"] + 0.01).all()
+
+
+@pytest.mark.parametrize("method", ["enumerate", "gibbs"])
+def test_error_bars_of_the_index_cover(method):
+    results = [bo.compare(APART, SEVENTEEN, method=method, seed=seed) for seed in range(16)]
+    scores = [(r.probability["low"] - 0.0810376) / r.probability_se["low"] for r in results]
+    assert 0.45 < np.sqrt(np.mean(np.square(scores))) < 1.6
