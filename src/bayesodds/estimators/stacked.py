@@ -13,7 +13,7 @@ from bayesodds.inference.stack_fit import (
     BLOCK,
     Gaussians,
     climb_all,
-    lead_elsewhere,
+    climb_toward_the_data,
     log_joints,
     refit,
 )
@@ -110,10 +110,10 @@ class Stacked:
             shifts = random_shifts((REPLICATES, dim), self._rng)
             fits = refit(stack, _usable(fits), self._blocks[0], shifts)
         found = self._weigh(stack, _usable(fits))
+        ends = np.hstack([ends, climb_toward_the_data(stack, fits, ends.shape[1])])
         one_hill = (np.linalg.norm(fits.standardise(ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
         extent = np.abs(fits.centres) + _WIDEST_DRAW * np.linalg.norm(fits.factors, axis=2)
         plain = valid & one_hill & (extent < layout.by_coordinate("reach")).all(axis=1)
-        plain &= ~lead_elsewhere(stack, fits, ends.shape[1])
         plain &= self._unseen(stack, fits, heights, found.log_z) < found.se / 2
         return found._replace(log_z=np.where(plain, found.log_z, np.nan))
 

@@ -107,16 +107,6 @@ def log_joints(target: Target, points: Array) -> Array:
     return target.map(target.log_joint, points)
 
 
-def lead_elsewhere(stack: Stack, fits: Gaussians, starts: int) -> Any:
-    """Whether a climb under looser priors ends at a height that `fits` do not explain."""
-    centres = np.repeat(fits.centres[:, None], starts, axis=1)
-    widths = 1 / np.linalg.norm(np.linalg.inv(fits.factors), axis=1, keepdims=True)
-    ends, _ = follow_the_data(partial(_lap, stack), stack.target.layout, centres, widths)
-    heights = stack.map(log_joints, starts + 1, (), np.hstack([centres[:, :1], ends]))
-    expected = heights[:, :1] - (fits.standardise(ends) ** 2).sum(axis=2) / 2
-    return is_unexplained(heights[:, 1:], expected, heights[:, :1], ends.shape[2]).any(axis=1)
-
-
 def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Summits:
     """Climb from points shaped (data set, start, dim), until each set's have stopped."""
     centres, scales = starts.copy(), np.broadcast_to(scale, starts.shape).copy()
@@ -134,6 +124,20 @@ def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Summits:
     weighty = heights > heights[best][:, None] - NEGLIGIBLE
     ends = np.where(weighty[..., None], centres, centres[best][:, None])
     return Summits(_measure(stack, centres[best], scales[best]), ends)
+
+
+def climb_toward_the_data(stack: Stack, fits: Gaussians, starts: int) -> Floats:
+    """Return the optima to which looser priors lead, shaped (data set, start, dim)."""
+    centres = np.repeat(fits.centres[:, None], starts, axis=1)
+    widths = 1 / np.linalg.norm(np.linalg.inv(fits.factors), axis=1, keepdims=True)
+    ends, loose = follow_the_data(partial(_lap, stack), stack.target.layout, centres, widths)
+    heights = stack.map(log_joints, starts + 1, (), np.hstack([centres[:, :1], ends]))
+    expected = heights[:, :1] - (fits.standardise(ends) ** 2).sum(axis=2) / 2
+    odd = is_unexplained(heights[:, 1:], expected, heights[:, :1], ends.shape[2])
+    if len(sets := np.flatnonzero(odd.any(axis=1))):
+        ends = np.where(odd[..., None], ends, centres)
+        centres[sets] = climb_all(stack[sets], ends[sets], np.minimum(widths, loose)[sets]).ends
+    return centres
 
 
 _block_of_draws = compiled("least")(_draws)
