@@ -144,6 +144,11 @@ def test_standardise(tmp_path):
         ("n,id,y,dose\n1,a,1,2\n2,b,2,3\n3,All,3,5\n", "line 4 begins 'All'"),
         ("id,y,dose\na,1,2\nb,2,3\nGesamtergebnis,3,5\n", "line 4 begins 'Gesamt"),
         ("id,y,dose\na,0,2\nb,2,3\nAll,2,5\n", "line 4 begins 'All'"),
+        (",,,id,y,dose\n,,,a,1,2\n,,,b,0,3\n,,,Total,1,5\n", "line 4 begins 'Total'"),
+        (
+            "\ufeffid,y,dose\na,1,\N{MINUS SIGN}2\nb,0,7\nTotal doses,1,5\n",
+            "line 4 begins 'Total doses'",
+        ),
         ("id,y,dose\nTotal,3,5\na,1,2\nb,2,3\n", "line 2 begins 'Total'"),
         ("id,y,dose\nA,1,2\nA Total,1,2\nB,2,3\n", "line 3 is the subtotal"),
         ("id,y,dose\n" + "a,1,2\nb,2,3\nSubtotal,3,5\n" * 2, "line 4 begins 'Subtotal'"),

@@ -106,18 +106,12 @@ def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Plot each model's log Bayes factor against the best, with 95% error bars."""
     for row, name in enumerate(_model_rows(comparison, ax := axes_for(ax))):
         factor = comparison.bayes_factor(name, comparison.best)
+        text = f"BF {from_log(factor.log)}"
         if not math.isfinite(factor.log):
-            ax.text(
-                0.02,
-                row,
-                f"BF {from_log(factor.log)}",
-                transform=ax.get_yaxis_transform(),
-                va="center",
-            )
+            ax.text(0.02, row, text, transform=ax.get_yaxis_transform(), va="center")
             continue
         if math.isfinite(factor.se):
             ax.errorbar(factor.log, row, xerr=1.96 * factor.se, fmt="o", color=COLOURS[0])
-        text = f"BF {from_log(factor.log)}"
         ax.annotate(text, (factor.log, row), (0, 7), textcoords="offset points", ha="center")
     ax.axvspan(-math.log(3), math.log(3), color=GREY, alpha=0.3, lw=0, label="BF from 1/3 to 3")
     ax.margins(x=0.25)

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NoReturn
 
 import numpy as np
 
+from bayesodds.edges.tables.meaning import as_number
 from bayesodds.errors import InputError
 
 _SUMS = r"(?:grand |sub|zwischen)?(?:total(?:s|e|es)?|totaal|sum(?:me)?|gesamt\w*|ergebnis)"
@@ -18,7 +19,7 @@ _POSSIBLE = re.compile(
 )
 _SUBTOTAL = re.compile(rf"(.+) {_SUMS}", re.I)
 _ABOVE = slice(None, -1)
-_LABELLING = 3  # leading cells
+_LABELLING = 3  # leading cells that are filled
 _LEAST_SUMMED = 3  # rows, for a total that no word gives away
 
 
@@ -27,7 +28,7 @@ class _Numbers:
 
     def __init__(self, cells: list[str]) -> None:
         self._cells = cells
-        self._values = np.array([cell.replace(",", ".") for cell in cells], float)
+        self._values = np.array([as_number(cell) for cell in cells])
 
     def _slack(self, row: int) -> float:
         return 0.51 * 10.0 ** -len(re.sub(r"^[^.,]*.?", "", self._cells[row]))
@@ -61,7 +62,7 @@ class Totals:
         self._unlabelled = 0
 
     def see(self, line: int, cells: list[str]) -> None:
-        for cell in cells[:_LABELLING]:
+        for cell in islice(filter(None, cells), _LABELLING):
             if not cell[:1].isalpha():
                 continue
             if _POSSIBLE.fullmatch(cell):
