@@ -1,6 +1,6 @@
 """One of each kind that needs more than importance sampling. The benchmarks run them all."""
 
-from itertools import permutations, product
+from itertools import permutations
 
 import hard
 import jax
@@ -17,12 +17,7 @@ from scipy import integrate, stats
 import bayesodds as bo
 from bayesodds.estimators import auto
 from bayesodds.estimators import problem as budgets
-from bayesodds.inference import search
 from bayesodds.inference.patchwork import fit_patchwork
-from bayesodds.inference.scouting import draw_pool
-from bayesodds.inference.starts import find_starts
-from bayesodds.model.binding import bind
-from bayesodds.model.build import build_target
 from bayesodds.model.placing import place, unplace
 from bayesodds.model.relabelling import log_chance_of_order
 from bayesodds.numerics.scope import computing
@@ -93,17 +88,6 @@ def test_a_climb_that_stalls_on_widths_far_apart_is_finished():
 
 def test_both_branches_of_a_thin_ridge_are_counted():
     assert solved("hyperbola, 2").draws["a"].mean() == pytest.approx(0, abs=0.2)
-
-
-def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
-    monkeypatch.setattr(search, "together", lambda target: 1)  # as dear models have few
-    sides = {"hyperbola, 2": [1, 1], "2 far normals, 2": [1, -1]}
-    for name, seed in product(sides, range(4)):
-        problem, rng = hard.PROBLEMS[name](), np.random.default_rng(seed)
-        with computing():
-            target = build_target(bind(problem.model, problem.data))
-            modes = search.find_modes(target, find_starts(target, rng), draw_pool(target, rng))
-        assert {np.sign(m.centre @ sides[name]) for m in modes.found} == {-1, 1}
 
 
 def test_more_modes_than_can_be_listed():

@@ -23,7 +23,7 @@ def test_the_funnel_of_eight_schools(method):
 
 @pytest.mark.parametrize("method", ["auto", "bridge"])
 def test_many_groups_that_hardly_differ(method, compiled):
-    for seed in range(4 if method == "auto" else 2):
+    for seed in range(4):
         compiled.clear()
         problem = simulated_groups(centred, 100, 300, tau=0.1, seed=seed)
         assert_right(

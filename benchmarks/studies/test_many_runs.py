@@ -5,9 +5,11 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from scipy import stats
+from test_hard_posteriors import solved
 from test_product_space import APART, SEVENTEEN
 
 import bayesodds as bo
+from bayesodds.inference import search
 
 
 def test_a_narrow_prior_peak_that_moves():
@@ -28,3 +30,10 @@ def test_error_bars_of_the_index_cover(method):
     results = [bo.compare(APART, SEVENTEEN, method=method, seed=seed) for seed in range(16)]
     scores = [(r.probability["low"] - 0.0810376) / r.probability_se["low"] for r in results]
     assert 0.45 < np.sqrt(np.mean(np.square(scores))) < 1.6
+
+
+def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
+    monkeypatch.setattr(search, "together", lambda target: 1)  # as dear models have few
+    for seed in range(4):
+        assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
+        assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2
