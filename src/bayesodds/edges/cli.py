@@ -47,7 +47,10 @@ def _command(name: str, function: Callable[..., None]) -> None:
         try:
             function(**options)
         except (BayesOddsError, OSError) as error:
-            typer.echo(printable(f"Error: {error}"), err=True)
+            message = str(error)
+            if isinstance(error, OSError) and error.filename:
+                message = f"{error.filename}: {error.strerror}."
+            typer.echo(printable(f"Error: {message}"), err=True)
             raise typer.Exit(1) from None
 
 

@@ -1,5 +1,6 @@
 """The schema of an experiment config, and messages for one that breaks it."""
 
+import json
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,12 @@ from pydantic import (
     Field,
     Tag,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from bayesodds.edges.tables.options import Reading
 from bayesodds.errors import InputError, suggest
 from bayesodds.options import (
     DEVICES,
@@ -73,7 +76,33 @@ def _check_function(reference: str | None) -> None:
         raise ValueError(f"function must read 'file.py:function', not {reference!r}.")
 
 
-class DataFile(_Section):
+class _ReadsFile(_Section, Reading):
+    """A table whose keys include the options for reading a data file."""
+
+    @field_validator("skip", "keep", "counts", "missing", mode="before")
+    @classmethod
+    def _as_on_the_command_line(cls, given: Any, about: ValidationInfo) -> Any:
+        """Take numbers for text, and one value for a list of them."""
+        items = given if isinstance(given, list) else [given]
+        if not all(type(item) in (str, int, float) for item in items):
+            return given
+        texts = [*map(str, items)]
+        return texts if about.field_name == "missing" else ",".join(texts) or None
+
+    @model_validator(mode="after")
+    def _has_sound_options(self) -> Self:
+        for fault in self.faults():
+            raise ValueError(fault)
+        return self
+
+    def spell(self, name: str, value: str | None) -> str:
+        if value is None:
+            return f"{name} key"
+        bare = name == "header" or (value.isdecimal() and name != "missing")
+        return f"{name} = {value if bare else json.dumps(value, ensure_ascii=False)}"
+
+
+class DataFile(_ReadsFile):
     """A table. `columns` maps each argument to a column, or to several for a matrix."""
 
     path: str
@@ -83,8 +112,6 @@ class DataFile(_Section):
     standardise: list[str] = []
     success: dict[str, str] = {}
     groups: list[str] = []
-    sheet: str | None = None
-    encoding: str | None = None
 
     @model_validator(mode="after")
     def _names_known_arguments(self) -> Self:
@@ -150,7 +177,7 @@ class AverageEntry(_Section):
         return self
 
 
-class PredictEntry(_Section):
+class PredictEntry(_ReadsFile):
     """New data: inline, or in a file with the columns of [data_file] less the `unknown` ones."""
 
     data: dict[str, Any] = {}

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from bayesodds.comparison.table import printable
+from bayesodds.edges.whole_files import write_files
 from bayesodds.errors import InputError
 
 _STARTER = ("experiment.toml", "models.py", "data.csv")
@@ -21,10 +22,8 @@ def init(
     for path in (folder / name for name in _STARTER):
         if path.exists() or path.is_symlink():
             raise InputError(f"{path} exists, so nothing was written. Name another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in _STARTER:
-        with (folder / name).open("xb") as file:
-            file.write(files(__package__).joinpath("starter", name).read_bytes())
+    starter = files(__package__).joinpath("starter")
+    write_files(folder, {name: starter.joinpath(name).read_bytes() for name in _STARTER})
     command = shlex.join(["bayesodds", "run", str(folder / _STARTER[0])])
     typer.echo(printable(f"Wrote {', '.join(_STARTER)}. Next:\n  {command}"))
 

@@ -25,7 +25,6 @@ from bayesodds.edges.style import (
 from bayesodds.edges.surface_plot import surface
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.inference.diagnostics import array_statistics
-from bayesodds.numerics.printing import from_log
 
 __all__ = [
     "averaged",
@@ -106,7 +105,7 @@ def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Plot each model's log Bayes factor against the best, with 95% error bars."""
     for row, name in enumerate(_model_rows(comparison, ax := axes_for(ax))):
         factor = comparison.bayes_factor(name, comparison.best)
-        text = f"BF {from_log(factor.log)}"
+        text = f"BF {factor.as_text()}"
         if not math.isfinite(factor.log):
             ax.text(0.02, row, text, transform=ax.get_yaxis_transform(), va="center")
             continue

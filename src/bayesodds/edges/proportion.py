@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,18 +37,17 @@ class Proportion:
             raise InputError(f"The test takes 2 to {MAX_GROUPS:,} groups, not {count:,}.")
         if self.higher is not None and count != 2:
             raise InputError(f"A one-sided test takes 2 groups, not {count:,}.")
-        totals = {name: sum(getattr(self.data, name).tolist()) for name in self.prior.data_names}
+        totals = {name: getattr(self.data, name).sum(dtype=float) for name in self.prior.data_names}
         self.prior.check_data({name: float(total) for name, total in totals.items()})
 
     def _counts(self, rows: np.ndarray) -> dict[str, Floats]:
         """Return the counts by (stop, group), after each of these increasing numbers of rows."""
-        data, counts = self.data, {}
-        stops = np.searchsorted(rows, np.arange(rows[-1]), side="right")
-        for name in self.prior.data_names:
-            added = np.zeros((len(rows), max(len(data.groups), 1)))
-            np.add.at(added, (stops, data.group[: rows[-1]]), getattr(data, name)[: rows[-1]])
-            counts[name] = added.cumsum(axis=0)
-        return counts
+        data, parts = self.data, [slice(*ends) for ends in pairwise([0, *rows])]
+        add = partial(np.bincount, minlength=max(len(data.groups), 1))
+        return {
+            name: np.cumsum([add(data.group[p], getattr(data, name)[p]) for p in parts], 0, float)
+            for name in self.prior.data_names
+        }
 
     @cached_property
     def _totals(self) -> dict[str, Floats]:

@@ -8,7 +8,10 @@ import typer
 from typer import Option
 
 from bayesodds.comparison.table import printable
+from bayesodds.edges.reading_flags import reads_a_file
 from bayesodds.edges.saving import Figures, Overwrite, command_line, save
+from bayesodds.edges.tables.options import Reading
+from bayesodds.edges.whole_files import write_files
 from bayesodds.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,17 +55,27 @@ def _pose(
     return Proportion(data, BetaBernoulli(*shapes, *bounds), PointBernoulli(null))
 
 
-def _save_figure(test: "Proportion", path: Path, overwrite: bool) -> None:
+def _check_figure(path: Path, overwrite: bool) -> None:
+    if path.suffix[1:].lower() not in _FIGURE_FORMATS:
+        raise InputError("--figure must end in .png, .svg or .pdf.")
+    if (path.exists() or path.is_symlink()) and not overwrite:
+        raise InputError(f"{path} exists. Choose another --figure, or pass --overwrite.")
+
+
+def _save_figure(test: "Proportion", path: Path, overwrite: bool, sequential: bool) -> None:
     from bayesodds.edges.figures import images
     from bayesodds.edges.proportion_run import draw_curves
 
-    (image,) = images(draw_curves(test), [path.suffix[1:].lower()]).values()
-    with path.open("wb" if overwrite else "xb") as file:
-        file.write(image)
+    (image,) = images(draw_curves(test, sequential), [path.suffix[1:].lower()]).values()
+    _check_figure(path, overwrite)  # again, as the run may have put a file there
+    write_files(path.parent, {path.name: image})
 
 
+@reads_a_file
 def proportion(
-    file: Annotated[Path | None, typer.Argument(help="A CSV, TSV or xlsx file.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="A table: text, a workbook, SPSS, Stata or Parquet.")
+    ] = None,
     column: Annotated[
         str | None, Option(help="The outcomes, or the hits of each row: a name, or a position.")
     ] = None,
@@ -82,36 +95,42 @@ def proportion(
         Alternative,
         Option(help="Where the free rate lies from the null, or the first group from the second."),
     ] = Alternative.TWO_SIDED,
-    sheet: Annotated[str | None, Option(help="Which sheet, if several are filled.")] = None,
-    encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None,
-    figure: Annotated[
-        Path | None, Option(help="Save robustness and sequential plots: .png, .svg or .pdf.")
-    ] = None,
+    sequential: Annotated[
+        bool,
+        Option(
+            "--sequential",
+            help="Add the curve of the Bayes factor as the rows come in. It takes them to be in "
+            "time order, and discloses each row's outcome.",
+        ),
+    ] = False,
+    figure: Annotated[Path | None, Option(help="Save the curves: .png, .svg or .pdf.")] = None,
     out: Annotated[Path | None, Option(help="Write a run folder, with a report.")] = None,
     figures: Figures = True,
     overwrite: Overwrite = False,
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Test a proportion, or whether groups share one."""
     from bayesodds.edges.strict_json import to_json
     from bayesodds.edges.tables.trials import TrialsFile
 
-    if figure is not None and figure.suffix[1:].lower() not in _FIGURE_FORMATS:
-        raise InputError("--figure must end in .png, .svg or .pdf.")
-    if figure is not None and figure.exists() and not overwrite:
-        raise InputError(f"{figure} exists. Choose another --figure, or pass --overwrite.")
+    if figure is not None:
+        _check_figure(figure, overwrite)
+    if sequential and out is None and figure is None:
+        raise InputError("--sequential adds a curve to --out or --figure. Give one of them.")
     if out is not None:
         from bayesodds.edges.runs.folders import check_destination
 
         check_destination(out, overwrite)
     if file is None:
-        if any(option is not None for option in (column, success, group, sheet, encoding)):
+        if sequential or (column, success, group, reading) != (None, None, None, Reading()):
             raise InputError("Give the FILE to read.")
         data = _counted(successes, trials)
     elif successes is not None:
         raise InputError("Give a FILE or --successes, not both. For a label, use --success.")
     else:
-        data = TrialsFile(file, column, trials, group, success, sheet, encoding).read()
+        data = TrialsFile(file, column, trials, group, success, reading).read()
         typer.echo(printable(data.summary), err=json)
     test = _pose(data, prior, null, alternative)
     typer.echo(to_json(test.record()) if json else test.table().text())
@@ -119,14 +138,15 @@ def proportion(
         from bayesodds.edges.proportion_run import as_run
         from bayesodds.edges.runs.provenance import digest
 
-        read = {"column": column, "group": group, "success": success, "sheet": sheet}
-        read |= {"encoding": encoding, "trials": trials}
+        read = {"column": column, "group": group, "success": success, "trials": trials}
         posed = {"successes": successes, "prior": prior, "null": null, "alternative": alternative}
         about = {
             "title": "Test of proportions" + (f": {file.name}" if file else ""),
-            "command": command_line("proportion", file, **read, **posed),
+            "command": command_line(
+                "proportion", file, **read, **vars(reading), **posed, sequential=sequential
+            ),
             "inputs": {file.name: digest(file)} if file else {},
         }
-        save(as_run(test, about), out, overwrite, figures)
+        save(as_run(test, about, sequential), out, overwrite, figures)
     if figure is not None:
-        _save_figure(test, figure, overwrite)
+        _save_figure(test, figure, overwrite, sequential)

@@ -34,9 +34,9 @@ def _surface(test: Proportion, axis: str, values: Floats, log_z: Floats) -> "Dat
     return to_dataset(Surface([Axis(axis, values)], parts, dict.fromkeys(parts, 0.5)))
 
 
-def _surfaces(test: Proportion) -> dict[str, "Dataset"]:
+def _surfaces(test: Proportion, sequential: bool) -> dict[str, "Dataset"]:
     surfaces = {"sweep": _surface(test, "prior concentration", *test.robustness())}
-    if len(test.data.trials) > 1:  # a single row has no order
+    if sequential and len(test.data.trials) > 1:  # a single row has no order
         surfaces["sequential"] = _surface(test, "trials so far", *test.sequence())
     return surfaces
 
@@ -68,7 +68,7 @@ def _definitions(test: Proportion) -> list[str]:
     return [f"each group's {shared}{ordered}", f"every group has the same {shared}"]
 
 
-def as_run(test: Proportion, about: dict[str, Any]) -> Run:
+def as_run(test: Proportion, about: dict[str, Any], sequential: bool) -> Run:
     rng, names = np.random.default_rng(0), list[Hashable](test.log_z)
     priors, posteriors = (
         dict(zip(names, _draws(test, s, rng), strict=True)) for s in (False, True)
@@ -78,7 +78,7 @@ def as_run(test: Proportion, about: dict[str, Any]) -> Run:
         for name, log_z in zip(names, test.log_z.values(), strict=True)
     }
     run = Run(Comparison(evidence, dict.fromkeys(names, 0.5), priors=priors))
-    run.surfaces = _surfaces(test)
+    run.surfaces = _surfaces(test, sequential)
     run.summaries = {name: summarise(surface) for name, surface in run.surfaces.items()}
     run.definitions = {n: {"source": t} for n, t in zip(names, _definitions(test), strict=True)}
     run.record = about | {
@@ -89,12 +89,13 @@ def as_run(test: Proportion, about: dict[str, Any]) -> Run:
     return run
 
 
-def draw_curves(test: Proportion) -> "Figure":
+def draw_curves(test: Proportion, sequential: bool) -> "Figure":
     from bayesodds.edges import plots
     from bayesodds.edges.figures import panels
     from bayesodds.edges.style import COLOURS
 
-    figure = panels([partial(plots.surface, s) for s in _surfaces(test).values()], size=(5.5, 4))
+    surfaces = _surfaces(test, sequential).values()
+    figure = panels([partial(plots.surface, surface) for surface in surfaces], size=(5.5, 4))
     for ax, title in zip(figure.axes, ("Robustness, at the same mean", "Sequence"), strict=False):
         ax.set_title(title)
     used = test.prior.a + test.prior.b, test.factor.log

@@ -31,7 +31,7 @@ def _new_data(
 ) -> dict[str, Any] | None:
     data, scalings = dict(entry.data), loaded.scalings if loaded else {}
     if entry.path is not None and config.data_file is not None and loaded is not None:
-        data |= load_new_table(folder, config.data_file, loaded, entry.path, entry.unknown)
+        data |= load_new_table(folder, config.data_file, loaded, entry)
     for name in data.keys() & scalings.keys() - {*entry.unknown}:
         try:
             data[name] = scalings[name].apply(np.asarray(data[name], float))

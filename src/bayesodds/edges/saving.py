@@ -21,8 +21,11 @@ def command_line(command: str, file: Path | None, **options: Any) -> str:
     if file is not None:
         words.append("./" * file.name.startswith("-") + file.name)
     for name, value in options.items():
-        if value is not None:
-            words += [f"--{name}", *map(str, value if isinstance(value, tuple) else [value])]
+        for one in value if isinstance(value, list) else [value]:  # a list repeats its option
+            if one is True:
+                words.append(f"--{name}")
+            elif one is not None and one is not False:
+                words += [f"--{name}", *map(str, one if isinstance(one, tuple) else [one])]
     return shlex.join(words)
 
 
@@ -33,10 +36,13 @@ def save(
     from bayesodds.edges.runs.folders import writing_run
     from bayesodds.edges.runs.records import REPORT_FILE
 
-    with deferring_interrupts() as stop_if_interrupted, writing_run(folder, overwrite) as scratch:
+    writing = writing_run(folder, overwrite)
+    with deferring_interrupts() as stop_if_interrupted, writing as (scratch, kept):
         from bayesodds.edges.runs.writing import write_run
 
         write_run(run, scratch, figures, config)
         stop_if_interrupted()
     told = f"\nSaved in {folder}. The report is {folder / REPORT_FILE}"
+    for place in kept:
+        told += f"\nThe earlier run could not be checked for your edits, so it is kept in {place}"
     typer.echo(printable(told), err=config is None)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,28 +21,49 @@ class Store:
         self._shape, self._width, self.filled = shape, width, 0
         self._parts: list[Floats] = []
         self._file: IO[bytes] | None = None
-        self._durable = path is not None
-        if path is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
+        self._path = path
+        if path is not None and path.exists():
             self._file = path.open("r+b", buffering=0)
             # Whatever stopped an earlier run, the bytes that reached the file are good.
             self.filled = path.stat().st_size // (8 * width)
-        elif np.prod(shape, dtype=float) * width > _MOST_IN_MEMORY:
+        elif path is None and np.prod(shape, dtype=float) * width > _MOST_IN_MEMORY:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
     def write(self, start: int, values: Floats) -> None:
         """Store values shaped (cell, width), from the cell `start` on."""
-        if self._file is None:
+        if self._file is None and self._path is None:
             self._parts.append(values)
         else:
+            self._write_to_file(start, values)
+        self.filled = start + len(values)
+
+    def _write_to_file(self, start: int, values: Floats) -> None:
+        """A file is made only for its first cells. A failure leaves just the earlier ones."""
+        path, made = self._path, list[Path]()
+        try:
+            if self._file is None and path is not None:
+                made = [folder for folder in path.parents if not folder.exists()]
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+                self._file = path.open("r+b", buffering=0)
+            assert self._file is not None
             self._file.seek(8 * self._width * start)
             rest = np.ascontiguousarray(values, "<f8").data.cast("B")
             while rest:
                 rest = rest[self._file.write(rest) :]
-            if self._durable:
+            if path is not None:
                 os.fsync(self._file.fileno())
-        self.filled = start + len(values)
+        except OSError as error:
+            with suppress(OSError):
+                if self._file is not None:
+                    self._file.truncate(8 * self._width * self.filled)
+                    self._file.close()
+                if path is not None and not self.filled:
+                    path.unlink(missing_ok=True)
+                for folder in filter(Path.exists, made):
+                    folder.rmdir()
+            place = tempfile.gettempdir() if path is None else str(path.parent)
+            raise OSError(error.errno, error.strerror, place) from error
 
     def _flat(self) -> Any:
         if self._file is not None:

@@ -1,5 +1,6 @@
 """One model's draws and grid as a netCDF tree."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,12 @@ def _on_nodes(arrays: Arrays, dim: int) -> Any:
     return Dataset({name: (dims(name, values), values) for name, values in arrays.items()})
 
 
+def write_tree(path: Path, tree: Any) -> None:
+    """Build the file in memory, as HDF5 can crash the process if a write to disk fails."""
+    tree.to_netcdf(image := io.BytesIO(), engine="h5netcdf")
+    path.write_bytes(image.getbuffer())
+
+
 def write_model(path: Path, found: Evidence, prior: Arrays) -> list[str]:
     """Return the sites' true names, which `read_model` needs."""
     sites = list(found.draws | prior | found.inactive_draws)
@@ -38,7 +45,7 @@ def write_model(path: Path, found: Evidence, prior: Arrays) -> list[str]:
         densities = {name: values for name, values in vars(grid).items() if name != "values"}
         tree["grid"] = _on_nodes(densities, grid.mass.ndim)
         tree["grid_values"] = _on_nodes(_renamed(grid.values, nodes), grid.mass.ndim)
-    tree.to_netcdf(path, engine="h5netcdf")
+    write_tree(path, tree)
     return sites
 
 

@@ -14,6 +14,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary, plain
 from bayesodds.comparison.tree import INDEX
 from bayesodds.edges.runs.draw_files import read_groups, read_model
+from bayesodds.edges.runs.ownership import is_as_written
 from bayesodds.edges.runs.records import CONFIG_FILE, read_record, refusing_damage
 from bayesodds.edges.runs.run import Run
 from bayesodds.edges.runs.surface_files import read_netcdf
@@ -63,6 +64,7 @@ class _Reader:
 
     def __init__(self, folder: Path, record: Entry) -> None:
         self._folder, self._record, self._config = folder, record, record.get("config") or {}
+        self._verified = "digests" in record
         self._own_index = self._config.get("index") is not None
         self._names: dict[str, Hashable] = {
             text: int(text) if entry.get("numbered", self._own_index) else text
@@ -75,6 +77,10 @@ class _Reader:
             raise ValueError(f"{name} lies outside it")
         if not (self._folder / name).is_file():
             raise InputError(f"The run in {self._folder} has lost its file {name}.")
+        if self._verified and not is_as_written(self._folder, self._record, name):
+            raise InputError(
+                f"The run in {self._folder} is damaged: {name} has changed since it was written."
+            )
         return self._folder / name
 
     def _model(self, text: str, entry: Entry) -> tuple[Evidence, dict[str, Floats]]:
@@ -168,7 +174,7 @@ class _Reader:
         )
 
     def surface(self, entry: Entry) -> Any:
-        return read_netcdf(self._path(entry["files"][0]), entry["axes"])
+        return read_netcdf(self._path(entry["files"][0]), entry["axes"], self._verified)
 
     def bounds(self) -> Bounds | None:
         from xarray import Dataset
@@ -182,8 +188,9 @@ class _Reader:
             key: (CROSSING, np.asarray(column, str if key == "along" else float))
             for key, column in entry["crossings"].items()
         }
-        stored = "surface" in entry
-        surface = read_netcdf(self._path(entry["surface"]), least.at) if stored else Dataset()
+        surface = Dataset()
+        if "surface" in entry:
+            surface = read_netcdf(self._path(entry["surface"]), least.at, self._verified)
         return Bounds(least, greatest, Dataset(crossings), surface)
 
 

@@ -18,9 +18,9 @@ def refusing_damage(folder: Path) -> Iterator[None]:
     """Turn whatever a spoilt file raises into one refusal."""
     try:
         yield
-    except (BayesOddsError, PermissionError):
+    except (BayesOddsError, ImportError, PermissionError):
         raise
-    except (AttributeError, LookupError, OSError, TypeError, ValueError) as error:
+    except Exception as error:
         raise InputError(
             f"The run in {folder} is damaged. {type(error).__name__}: {error}"
         ) from error

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesodds.edges.runs.draw_files import write_tree
+from bayesodds.edges.runs.hdf5_stream import hdf5_stream
 from bayesodds.estimators.result import node_names
 from bayesodds.sensitivity.tiles import tiles_of
 
@@ -38,12 +40,12 @@ def write_netcdf(surface: "Dataset", path: Path) -> None:
         {d: node for d, node in zip(dims, node_names(dims), strict=True) if d != node}
     )
     names, (first, piece) = _whole_variables(surface), next(pieces(surface))
-    # HDF5 does not recover from a full disk, so look first.
+    # Look first, so as not to fill the disk in vain.
     needed = sum(surface[name].nbytes for name in names if piece[name].values.any())
     if needed > shutil.disk_usage(path.parent).free:
-        raise OSError(errno.ENOSPC, f"The surface needs {needed / 1e6:,.0f} MB of free disk space")
-    surface.drop_vars(names).to_netcdf(path, engine="h5netcdf")
-    with path.open("r+b") as stream, h5netcdf.File(stream, "a") as file:
+        raise OSError(errno.ENOSPC, f"No space left for a surface of {needed / 1e6:,.1f} MB")
+    write_tree(path, surface.drop_vars(names))
+    with hdf5_stream(path) as stream, h5netcdf.File(stream, "a") as file:
         for name in names:
             is_bool = surface[name].dtype == bool
             chunks = (1, *(span.stop - span.start for span in first))
@@ -56,16 +58,23 @@ def write_netcdf(surface: "Dataset", path: Path) -> None:
                 # Chunks that are never written read as 0, and take no space.
                 if (values := piece[name].values).any():
                     file[name][(slice(None), *key)] = values
+            stream.check()
 
 
-def read_netcdf(path: Path, axes: Iterable[str]) -> "Dataset":
-    """Open a surface under its axes' own names. A large one stays on disk until it is read."""
+def read_netcdf(path: Path, axes: Iterable[str], verified: bool) -> "Dataset":
+    """Open a surface under its axes' own names. A large one stays on disk until it is read.
+
+    Unless a digest has `verified` it, it is read through once, so that damage shows now.
+    """
     from xarray import open_dataset
 
     surface = open_dataset(path, engine="h5netcdf")
     if surface["log_z"].size <= _PIECE_SIZE:
         with surface:
             surface.load()
+    elif not verified:
+        for _, piece in pieces(surface):
+            piece.compute()
     pairs = zip(surface["log_z"].dims[1:], axes, strict=True)
     return surface.rename({node: axis for node, axis in pairs if node != axis})
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.summary import plain
 from bayesodds.edges.runs.surface_files import pieces
-from bayesodds.numerics.printing import from_log, with_error
+from bayesodds.numerics.printing import with_error
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -63,7 +64,8 @@ def ranges(summary: dict[str, Any]) -> list[str]:
     """Say for each rival how far the Bayes factor moves."""
     error, lines = summary["largest_se"], []
     for rival, found in summary["against"].items():
-        ends = (from_log(found[end], 3 if error > 1e-4 else 4) for end in ("least", "greatest"))
+        factors = (BayesFactor("", "", found[end], 0, True) for end in ("least", "greatest"))
+        ends = (factor.as_text(3 if error > 1e-4 else 4) for factor in factors)
         within = f", with standard errors of up to {error:.1%}" * (error > 5e-4)
         line = f"BF({summary['first']} : {rival}) runs from {' to '.join(ends)}{within}."
         lines.append(" ".join([line, *_about(found, summary.get("threshold", 0))]))

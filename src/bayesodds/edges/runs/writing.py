@@ -1,5 +1,6 @@
 """Write a run as a folder. docs/runs.md describes the format."""
 
+import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
@@ -13,8 +14,9 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary
 from bayesodds.comparison.tree import joint_tree
 from bayesodds.edges.report.page import MOST_DETAILED, Picture, render
-from bayesodds.edges.runs.draw_files import write_model
+from bayesodds.edges.runs.draw_files import write_model, write_tree
 from bayesodds.edges.runs.folders import check_destination, writing_run
+from bayesodds.edges.runs.ownership import sealed
 from bayesodds.edges.runs.provenance import definition, inherited, provenance
 from bayesodds.edges.runs.records import CONFIG_FILE, FORMAT_VERSION, REPORT_FILE, RESULT_FILE
 from bayesodds.edges.runs.run import Run
@@ -23,7 +25,6 @@ from bayesodds.edges.runs.surface_summary import summarise
 from bayesodds.edges.strict_json import to_json
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.estimators.result import tree_of
-from bayesodds.numerics.printing import from_log
 from bayesodds.sensitivity.robustness import Bounds
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _stems(folder: str, names: Iterable[Hashable]) -> dict[Any, str]:
 
 def _factor(bf: BayesFactor) -> dict[str, Any]:
     names = {"first": str(bf.first), "second": str(bf.second)}
-    return vars(bf) | names | {"text": from_log(bf.log), "verdict": bf.verdict}
+    return vars(bf) | names | {"text": bf.as_text(), "verdict": bf.verdict}
 
 
 def _summary(summary: Summary) -> dict[str, Any]:
@@ -70,7 +71,7 @@ class _Writer:
         return self._folder / name
 
     def _tree(self, stem: str, tree: Any) -> str:
-        tree.to_netcdf(self.path(f"{stem}.nc"), engine="h5netcdf")
+        write_tree(self.path(f"{stem}.nc"), tree)
         return self.files[-1]
 
     def _figure(self, kind: str, name: Any, stem: str, *subject: Any) -> str | None:
@@ -220,7 +221,7 @@ def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None
     }
     page = render(run, writer.pictures, config.decode("utf-8-sig") if config else None)
     writer.path(REPORT_FILE).write_text(page, encoding="utf-8")
-    text = to_json(run.record, indent=2, ensure_ascii=False)
+    text = to_json(sealed(folder, json.loads(to_json(run.record))), indent=2, ensure_ascii=False)
     # A file's name may hold bytes that are not text.
     (folder / RESULT_FILE).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
@@ -249,7 +250,8 @@ def save_run(
         bounds: A result of `bounds`.
         averages: Results of the comparison's `average` or `predict`, by any names.
         figures: Whether to draw them, which is most of the time that it takes.
-        overwrite: Replace an earlier run in the folder. Other files are never replaced.
+        overwrite: Replace an earlier run in the folder. Other files are never replaced, and a
+            run with a file that was edited since is refused.
     """
     if not isinstance(comparison, Comparison) or not isinstance(bounds, Bounds | None):
         raise InputError("Give the folder, a result of compare, and as bounds a result of bounds.")
@@ -270,6 +272,6 @@ def save_run(
     )
     run.summaries = {name: summarise(surface) for name, surface in run.surfaces.items()}
     check_destination(folder := Path(folder), overwrite)
-    with writing_run(folder, overwrite) as scratch:
+    with writing_run(folder, overwrite) as (scratch, _):
         write_run(run, scratch, figures, comparison.origin.get("config"))
     return folder / REPORT_FILE

@@ -1,174 +1,119 @@
-"""Read a text file or a workbook as rows of text cells."""
+"""Open a data file with the reader for its format, which its first bytes tell."""
 
-import csv
 import io
+import re
 import warnings
-import zipfile
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-from bayesodds.edges.tables.meaning import is_number
-from bayesodds.errors import InputError, suggest
+from bayesodds.edges.tables import workbooks
+from bayesodds.edges.tables.options import Reading
+from bayesodds.edges.tables.source import Source
+from bayesodds.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
-DELIMITERS = (",", ";", "\t", "|")
-Line = tuple[int, list[str]]  # its number, and its cells
+_OPTION = re.compile(rf"`({'|'.join(f.name for f in fields(Reading))}|success)(?: ([^`]*))?`")
 
 
-@dataclass(frozen=True)
-class Text:
-    text: str
-    delimiters = DELIMITERS
-    hidden, shared = frozenset[int](), frozenset[tuple[int, int]]()
+def _text(content: bytes, encoding: str | None) -> Source:
+    from bs4 import UnicodeDammit
 
-    def lines(self, delimiter: str, skipped: int = 0, strict: bool = True) -> Iterator[Line]:
-        """Yield the lines that are not blank. Unless `strict`, a quote cannot span lines."""
-        body = io.StringIO(self.text.split("\n", skipped)[-1])
-        options: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": delimiter != "\t"}
-        if strict:
-            reader = csv.reader(body, strict=True, **options)
-            rows = ((reader.line_num, cells) for cells in reader)
-        else:
-            rows = ((n, next(csv.reader([line], **options), [])) for n, line in enumerate(body, 1))
-        for number, cells in rows:
-            if "".join(cells).strip():
-                yield skipped + number, [cell.strip() for cell in cells]
+    usual = ["utf-8", "windows-1252", "latin-1"]  # the last takes any bytes, so none is guessed
+    text = (
+        content.decode(encoding)
+        if encoding
+        else UnicodeDammit(content or b" ", user_encodings=usual).unicode_markup or ""
+    )
+    if re.search("[\x00\x80-\x84\x86-\x9f]", text):
+        raise UnicodeError("it holds control codes")
+    return Source(text.replace("\ufeff", "").encode())
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """Every row is as wide as the widest.
-
-    `hidden` has line numbers. `shared` has the line and place of each cell under a merged number.
-    """
-
-    rows: list[Line]
-    hidden: frozenset[int]
-    shared: frozenset[tuple[int, int]]
-    delimiters = ("",)
-
-    def lines(self, delimiter: str, skipped: int = 0, strict: bool = True) -> Iterator[Line]:
-        return (line for line in self.rows if line[0] > skipped)
+def _named(names: list[str], rows: Any) -> Iterator[tuple[int, Any]]:
+    return ((line, enumerate(values)) for line, values in enumerate(chain([names], rows)))
 
 
-def _read_text(path: Path, encoding: str | None) -> Text:
-    from charset_normalizer import from_bytes
+def _parquet(content: bytes) -> Source:
+    from pyarrow.parquet import ParquetFile
 
-    content = path.read_bytes()
-    if encoding is not None:
-        try:
-            text = content.decode(encoding)
-        except LookupError as error:
-            raise InputError(f"there is no text encoding {encoding!r}.") from error
-    elif found := from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]):
-        text = str(found.best())
-    else:
-        raise UnicodeError
-    return Text(io.StringIO(text.removeprefix("\ufeff"), newline=None).read())
+    file = ParquetFile(io.BytesIO(content))
+    if file.metadata.num_rows * file.metadata.num_columns > workbooks.MAX_CELLS:
+        raise InputError(f"it is over the limit of {workbooks.MAX_CELLS:,} cells.")
+    table = file.read()
 
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for batch in table.to_batches(1000):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
-def _sheet_rows(values: Any, formulas: Any) -> list[Line]:
-    rows = list[Line]()
-    for sheet in (values, formulas):
-        sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
-    for number, (cells, written) in enumerate(zip(values.values, formulas.values, strict=True), 1):
-        for value, formula in zip(cells, written, strict=True):
-            if value is None and formula is not None and not _gives_text(formula):
-                raise InputError(
-                    f"line {number} has a formula with no saved value. "
-                    "Open the workbook in a spreadsheet program and save it."
-                )
-        texts = ["" if value is None else str(value).strip() for value in cells]
-        while texts and not texts[-1]:
-            texts.pop()
-        rows += [(number, texts)] * bool(texts)
-    width = max((len(cells) for _, cells in rows), default=0)
-    if (size := width * len(rows)) > MAX_FILE_BYTES:
-        raise InputError(f"the sheet spans {size:,} cells; the limit is {MAX_FILE_BYTES:,}.")
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+    return Source(grid=lambda: _named(table.column_names, rows()))
 
 
-def _gives_text(formula: Any) -> bool:
-    """A formula that returns "" is saved with no value too."""
-    return '""' in str(formula) or not str(formula).strip()
+def _spss_or_stata(content: bytes, encoding: str | None) -> Source:
+    """Values that the file declares missing come as None."""
+    import pyreadstat
+
+    read = pyreadstat.read_sav if content.startswith(b"$FL") else pyreadstat.read_dta
+    data, about = read(io.BytesIO(content), encoding=encoding, output_format="dict")
+    labels = dict(enumerate(about.variable_value_labels.get(name, {}) for name in data))
+    return Source(
+        grid=lambda: _named([*data], zip(*data.values(), strict=True)), value_labels=labels
+    )
 
 
-def _as_shown(rows: list[Line], sheet: Any) -> Sheet:
-    """Repeat each merged label on the lines that it spans, and note the hidden lines."""
-    from openpyxl.utils import range_boundaries
-    from openpyxl.xml.functions import iterparse
-
-    hidden, shared, line = set[int](), set[tuple[int, int]](), 0
-    numbers = [number for number, _ in rows]
-    # A sheet that openpyxl streams tells of neither, and one that it loads takes far more memory.
-    with sheet._get_source() as source:
-        for _, element in iterparse(source):
-            if element.tag.endswith("}row"):
-                line = int(element.get("r", line + 1))
-                if element.get("hidden") in ("1", "true"):
-                    hidden.add(line)
-            elif element.tag.endswith("}mergeCell"):
-                column, top, _, bottom = range_boundaries(element.get("ref"))
-                spanned = rows[bisect_left(numbers, top) : bisect_left(numbers, bottom + 1)]
-                if spanned and spanned[0][0] == top and column <= len(spanned[0][1]):
-                    text = spanned[0][1][column - 1]
-                    for number, cells in spanned[1:]:
-                        cells[column - 1] = text
-                        shared |= {(number, column - 1)} if is_number(text) else set()
-            element.clear()
-    return Sheet(rows, frozenset(hidden), frozenset(shared))
-
-
-def _read_workbook(path: Path, sheet: str | None) -> Sheet:
-    from openpyxl import load_workbook
-
-    with zipfile.ZipFile(path) as archive:
+def _open(content: bytes, suffix: str, reading: Reading) -> Source:
+    if content.startswith(b"PK\x03\x04"):
+        archive = ZipFile(io.BytesIO(content))
         if sum(part.file_size for part in archive.infolist()) > 5 * MAX_FILE_BYTES:
             raise InputError(f"the workbook unpacks to over {5 * MAX_FILE_BYTES:,} bytes.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of styles and extensions, which are not read
-        content = path.read_bytes()
-        values, formulas = (
-            load_workbook(io.BytesIO(content), read_only=True, data_only=only)
-            for only in (True, False)
-        )
-        names = [one.title for one in values.worksheets]
-        if sheet is not None and sheet not in names:
-            raise InputError(f"there is no sheet {sheet!r}. {suggest(sheet, names)}")
-        filled = [n for n in names if any(cell is not None for r in values[n].values for cell in r)]
-        if sheet is None and len(filled) > 1:
-            raise InputError(f"choose a sheet: {', '.join(filled)}.")
-        chosen = sheet or (filled or names)[0]
-        return _as_shown(_sheet_rows(values[chosen], formulas[chosen]), values[chosen])
+        if "content.xml" not in archive.namelist():
+            return workbooks.chosen_sheet(workbooks.xlsx_sheets(content), reading.sheet)
+        with archive.open("content.xml") as xml:
+            return workbooks.chosen_sheet(workbooks.ods_sheets(xml), reading.sheet)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        return workbooks.chosen_sheet(workbooks.xls_sheets(content), reading.sheet)
+    if content.startswith(b"$FL") or suffix == ".dta":
+        return _spss_or_stata(content, reading.encoding)
+    return (
+        _parquet(content) if content.startswith(b"PAR1\x15") else _text(content, reading.encoding)
+    )
 
 
-def read_file(path: Path, encoding: str | None, sheet: str | None) -> Text | Sheet:
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path.suffix} files are not read. Save the sheet as xlsx or CSV.")
+def read_file(path: Path, reading: Reading) -> Source:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes.")
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return _read_text(path, encoding)
+    content = path.read_bytes()
     try:
-        return _read_workbook(path, sheet)
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise InputError("it is not an xlsx workbook, or it is damaged or locked.") from error
+        with warnings.catch_warnings(action="ignore"):  # of styles and the like, which are not read
+            source = _open(content, path.suffix.lower(), reading)
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # each reader has errors of its own for a spoilt file
+        raise InputError(
+            f"it is damaged, locked or in a format that is not read ({error}). "
+            "If it is text, give its `encoding`."
+        ) from error
+    source.quote = '"' if reading.quote is None else reading.quote
+    source.decimal = reading.decimal or "."
+    return source
 
 
 @contextmanager
-def blaming_file(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong in reading into a refusal that names the file."""
+def blaming_file(path: Path, reading: Reading) -> Iterator[None]:
+    """Make a refusal name the file, and name options as the user would type them."""
+
+    def spelt(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        earlier = getattr(reading, name) if value and name in ("skip", "keep") else None
+        return reading.spell(name, f"{earlier},{value}" if earlier else value)
+
     try:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} cannot be read as text. Save it as UTF-8, or give its encoding."
-        ) from error
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {_OPTION.sub(spelt, str(error))}") from error

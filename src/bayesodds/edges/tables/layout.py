@@ -1,169 +1,155 @@
-"""Find the table in a file: its delimiter, its header, and the rows of the wanted columns."""
+"""Find the table in a file: its delimiter, its header and its columns."""
 
-from collections import Counter
-from dataclasses import dataclass
+import re
 from itertools import islice
+from statistics import mode
+from typing import NamedTuple
 
-from bayesodds.edges.tables.files import Line, Sheet, Text
-from bayesodds.edges.tables.meaning import Column, is_missing, is_number, is_stray_among
-from bayesodds.edges.tables.totals import Totals
+from bayesodds.edges.tables.cells import ERROR, MISSING, is_number, loosely, vocabularies
+from bayesodds.edges.tables.options import Key, Reading, spans
+from bayesodds.edges.tables.source import LONE, Cells, Row, Source
 from bayesodds.errors import InputError, suggest
 
-Key = str | int  # a column's name, or its position from 1
-_MOST_TITLE_LINES = 100
+_HEAD = 200  # rows, from which the layout is judged
+_GIVE_HEADER = "Give the header's line with `header LINE`, or `header 0` if there is none."
+Heads = dict[str, list[Row]]  # by delimiter
 
 
-@dataclass(frozen=True)
-class Table:
-    """`columns` hold the rows that have a value in each. `incomplete` lists the other lines."""
+class Layout(NamedTuple):
+    """`start` is the header's line, or without `names` the first line of data."""
 
-    columns: dict[Key, Column]
-    incomplete: list[int]
-    first_line: int
-    hidden: int
-
-    @property
-    def remark(self) -> str:
-        return f" {self.hidden:,} of the rows that count are hidden in the sheet." * bool(
-            self.hidden
-        )
-
-    @property
-    def rows(self) -> int:
-        return len(next(iter(self.columns.values())).cells) + len(self.incomplete)
+    delimiter: str
+    start: int
+    names: Cells
+    width: int
+    below: list[Row]
 
 
-def _tidy(name: str) -> str:
-    return " ".join(name.split())
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
 
 
-def _header(cells: list[str], wanted: list[str]) -> list[str]:
-    """Return the names, spelt as they are wanted where only their case differs."""
-    names = [_tidy(cell) for cell in cells]
-    spellings = {name.casefold(): name for name in wanted if name not in names}
-    return [name if name in wanted else spellings.get(name.casefold(), name) for name in names]
+def _usual_width(rows: list[Row]) -> int:
+    return mode([row.width for row in rows[::-1]] or [0])
 
 
-def _heads(source: Text | Sheet) -> dict[str, list[Line]]:
-    """Return the first lines under each delimiter."""
-    return {
-        delimiter: list(islice(source.lines(delimiter, strict=False), 2 * _MOST_TITLE_LINES))
-        for delimiter in source.delimiters
-    }
-
-
-def _find_header(source: Text | Sheet, wanted: list[str]) -> tuple[str, Line]:
-    """Return the delimiter and line at which the wanted names stand, so nothing is guessed."""
-    readings = [
-        (_header(cells, wanted), delimiter, number)
-        for delimiter, lines in _heads(source).items()
-        for number, cells in lines
-        if number <= _MOST_TITLE_LINES
-    ]
-    cells, delimiter, number = max(
-        readings,
-        key=lambda r: (len({*wanted} & {*r[0]}), sum(map(bool, r[0])), -r[2]),
-        default=([], "", 0),
+def _under(source: Source, delimiter: str, header: Row, below: list[Row]) -> Layout:
+    """Return the layout with this header. R's write.table gives its row names no name."""
+    firsts = [row.cells.get(0, "") for row in below]
+    shift = (
+        not source.grid
+        and {row.width for row in below} == {header.width + 1}
+        and any(header.width in row.cells for row in below)
+        and len({*firsts}) == len(firsts)
+        and (source.quotes(firsts[0]) or (delimiter != "," and header.width > 1))
     )
-    for name in wanted:
-        if name not in cells:
-            raise InputError(
-                f"there is no column {name!r}. {suggest(name, filter(None, cells))} "
-                "Without a header, give its position from 1."
-                + (" Separate fields by commas, semicolons or tabs." if len(cells) == 1 else "")
-            )
-        if cells.count(name) > 1:
-            raise InputError(f"line {number} has two columns named {name!r}.")
+    names = {place + shift: " ".join(name.split()) for place, name in header.cells.items()}
+    width = header.width + shift
     # A lone column has no delimiter, and its commas are decimal marks.
-    return (delimiter if len(cells) > 1 or not delimiter else ";"), (number, cells)
+    return Layout(delimiter if width > 1 else LONE, header.line, names, width, below)
 
 
-def _usual_width(lines: list[Line]) -> int:
-    return Counter(len(cells) for _, cells in lines[::-1]).most_common(1)[0][0]
+def _by_name(source: Source, heads: Heads, wanted: set[str], line: int | None) -> Layout:
+    """The header is the line that holds the names, and that the rows below it fit."""
+
+    def merit(layout: Layout) -> tuple[int, ...]:
+        found = len(wanted & {*map(folded, layout.names.values())})
+        fits = bool(source.grid) or layout.width in (1, _usual_width(layout.below))
+        unspaced = layout.delimiter != " " or not found or 0 not in layout.names
+        return found, fits, unspaced, found and len(layout.names), -layout.start, layout.width
+
+    layouts = [
+        _under(source, delimiter, row, rows[at + 1 :])
+        for delimiter, rows in heads.items()
+        for at, row in enumerate(rows[: _HEAD // 2])
+        if line in (None, row.line)
+    ]
+    if not layouts:
+        raise InputError(f"line {line} holds no names. {_GIVE_HEADER}")
+    return max(layouts, key=merit)
 
 
-def _find_body(source: Text | Sheet, positions: list[int]) -> tuple[str, list[Line]]:
-    """Return the delimiter and the first lines of data, for a table whose names are not known."""
-    heads = _heads(source)
-    if not any(heads.values()):
-        raise InputError("it has no rows.")
+def _is_name(cell: str, below: list[str]) -> bool | None:
+    """Whether a cell names the column below it, or is a value. None if there is no telling."""
+    labels = {loosely(other) for other in below if other.lower() not in MISSING}
+    if ERROR.fullmatch(cell) or cell.lower() in MISSING or not labels:
+        return None
+    if 2 * sum(map(is_number, below)) > len(below):
+        return False if is_number(cell) else any(map(str.isalpha, cell)) or None
+    if loosely(cell) in labels or any(vocabularies({loosely(cell), label}) for label in labels):
+        return False
+    return bool(vocabularies(labels)) or 1 < len(labels) < len(below) or None
+
+
+def _by_position(source: Source, delimiter: str, rows: list[Row]) -> Layout:
+    """The header is the first line that is no title, if its cells read as names."""
+    width, filled = _usual_width(rows), mode(len(row.cells) for row in rows[::-1])
+    for at, row in enumerate(rows):
+        below, texts = rows[at + 1 :], row.cells.values()
+        columns = {p: [r.cells[p] for r in below if p in r.cells] for p in row.cells}
+        votes = [_is_name(row.cells[p], column) for p, column in columns.items()]
+        apart = bool(below) and (below[0].line > row.line + 1 or any(" " in t for t in texts))
+        # Above one column, a title differs from a header only in that another name follows it.
+        lone = apart and _is_name(min(below[0].cells.values()), min(columns.values())[1:])
+        narrow = len(texts) < filled and (len(texts) == 1 or row.width < width - 1)
+        if (narrow or (filled == 1 and lone)) and False not in votes:
+            continue
+        against = len(votes) * any(map(is_number, texts)) + 2 * votes.count(False)
+        layout = _under(source, delimiter, row, below)
+        if layout.width > row.width or votes.count(True) > against:
+            return layout
+        if True in votes or ({*votes} == {None} and any(t[0].isalpha() for t in texts) and below):
+            raise InputError(f"line {row.line} could be a name or a value. {_GIVE_HEADER}")
+        break
+    return Layout(delimiter, row.line, {}, width, rows[at:])
+
+
+def find_layout(source: Source, keys: list[Key], reading: Reading) -> Layout:
+    wanted, line = {folded(key) for key in keys if isinstance(key, str)}, reading.header
+    last = max((key for key in keys if isinstance(key, int)), default=1)
     # Where another delimiter parts the lines too, the commas are decimal marks.
-    delimiter = max(heads, key=lambda d: (_usual_width(heads[d] or [(0, [])]) > 1, d != ","))
-    lines = heads[delimiter]
-    width = _usual_width(lines)
-    if max(positions) > width:
-        raise InputError(f"there is no column {max(positions)}, as its rows have {width}.")
-    if delimiter == "," and positions == [1]:
-        number, cells = lines[0]
-        if all(len(cells) <= 2 and all(map(str.isdecimal, cells[1:])) for _, cells in lines) and (
-            len(cells) == 1 or cells[0].lstrip("+-").isdecimal()
-        ):
+    usual = "\t;|," + " " * (bool(wanted) or last > 1)
+    tried = (reading.delimiter or usual).replace("tab", "\t")
+    skipped, heads = spans(reading.skip), Heads()
+    for delimiter in LONE if source.grid else tried:
+        every = source.rows(delimiter, line or 0, strict=False)
+        heads[delimiter] = [
+            *islice((r for r in every if all(r.line not in s for s in skipped)), _HEAD)
+        ]
+    delimiter = max(heads, key=lambda d: _usual_width(heads[d]) > 1)
+    if not (rows := heads[delimiter]):
+        raise InputError("it has no rows and no columns.")
+    if line or wanted or not rows[0].line:
+        heads = heads if wanted else {delimiter: rows}
+        return _by_name(source, heads, wanted, line if rows[0].line else 0)
+    pairs = (re.fullmatch(r"[+-]?\d+(,\d+)?", ",".join(row.cells.values())) for row in rows)
+    if tried == usual and delimiter == "," and last == 1 and all(pairs) and reading.decimal != ".":
+        if not reading.decimal:
             raise InputError(
-                f"from line {number} on, a comma could part two columns or be a decimal mark. "
-                "Add a header, and name the column."
+                f"from line {rows[0].line} on, a comma could part two columns or be a decimal "
+                "mark. Give `decimal .` or `decimal ,` to say which."
             )
+        delimiter, rows = "\t", heads["\t"]
+    if line == 0:
+        return Layout(delimiter, rows[0].line, {}, _usual_width(rows), rows)
+    return _by_position(source, delimiter, rows)
 
-    def is_heading(at: int) -> bool:
-        cells, below = lines[at][1], [c for _, c in lines[at + 1 :] if len(c) >= width]
-        if not any(cells[p - 1 : p] not in ([], [""]) for p in positions) or len(cells) < width:
-            return not any(map(is_number, cells))
-        if width > 1 and at and len(before := lines[at - 1][1]) >= width and all(before[:width]):
-            return False  # that was the header, so a faulty cell here is refused and not skipped
-        return not any(map(is_number, cells)) and any(
-            is_stray_among(cells[p - 1], [c[p - 1] for c in below]) for p in positions
+
+def place_of(key: Key, layout: Layout) -> int:
+    """A name may differ in case from the header's."""
+    if isinstance(key, int):
+        if key > layout.width:
+            raise InputError(
+                f"there is no column {key}, as its rows have {layout.width}. Check the `delimiter`."
+            )
+        return key - 1
+    places = [place for place, name in layout.names.items() if name == key]
+    places = places or [p for p, name in layout.names.items() if folded(name) == folded(key)]
+    if len(places) > 1:
+        raise InputError(f"line {layout.start} has two columns named {key!r}. Give a position.")
+    if not places:
+        raise InputError(
+            f"there is no column {key!r}. {suggest(key, layout.names.values())} Or give its "
+            "position from 1, the `header` line, the `delimiter` or the `encoding`."
         )
-
-    first = next((at for at in range(len(lines)) if not is_heading(at)), len(lines) - 1)
-    return delimiter, lines[first:]
-
-
-def only_column(source: Text | Sheet) -> int:
-    """Return the position of the one column that is filled."""
-    lines = max(_heads(source).values(), key=lambda found: _usual_width(found or [(0, [])]))
-    filled = {p for _, cells in lines[len(lines) // 2 :] for p, c in enumerate(cells, 1) if c}
-    if len(filled) > 1:
-        first = max((cells for _, cells in lines), key=lambda cells: sum(map(bool, cells)))
-        raise InputError(f"choose a column, by name or position: {', '.join(first)}.")
-    return min(filled, default=1)
-
-
-def read_table(source: Text | Sheet, keys: list[Key]) -> Table:
-    if names := [_tidy(key) for key in keys if isinstance(key, str)]:
-        delimiter, (skipped, header) = _find_header(source, names)
-        least = max(place for place, name in enumerate(header, 1) if name)
-    else:
-        delimiter, lines = _find_body(source, [int(key) for key in keys])
-        skipped, least = lines[0][0] - 1, _usual_width(lines)
-        header = [""] * least
-    places = [header.index(_tidy(key)) if isinstance(key, str) else key - 1 for key in keys]
-    if max(places) >= len(header):
-        raise InputError(f"there is no column {max(places) + 1}, as its rows have {len(header)}.")
-    complete, incomplete, totals = list[Line](), [], Totals()
-    for number, cells in source.lines(delimiter, skipped):
-        if len(cells) < max(least, max(places) + 1) or any(cells[len(header) :]):
-            unnamed = len(cells) == len(header) + 1 and not complete
-            raise InputError(
-                f"line {number} has {len(cells)} fields, but the table has {len(header)}."
-                + " If the first is a row name from R, write with row.names = FALSE." * unnamed
-            )
-        if source.shared and any((number, place) in source.shared for place in places):
-            raise InputError(
-                f"line {number} shares a merged number with the line above, which could count "
-                "once or for each. Unmerge the cells, and fill them in."
-            )
-        picked = [cells[place] for place in places]
-        if any(map(is_missing, picked)):
-            incomplete.append(number)
-        else:
-            totals.see(number, cells)
-            complete.append((number, picked))
-    if not complete:
-        raise InputError("no row has a value in every named column.")
-    numbers = [number for number, _ in complete]
-    columns = {
-        key: Column(key, numbers, [cells[k] for _, cells in complete], delimiter)
-        for k, key in enumerate(keys)
-    }
-    totals.refuse([column.cells for column in columns.values()])
-    hidden = len(source.hidden.intersection(numbers))
-    return Table(columns, incomplete, min(numbers[:1] + incomplete[:1]), hidden)
+    return places[0]

@@ -1,118 +1,130 @@
-"""Refuse a row that sums up others, as it would count the data twice."""
+"""Find rows that sum up others, as they would count the data twice.
 
-import re
-from collections import defaultdict
-from contextlib import suppress
-from itertools import islice, pairwise
-from typing import NoReturn
+A row is weighed in bits: how unlikely its numbers are to equal those sums by chance, less the
+number of places in which such a chance could have been met.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
-from bayesodds.edges.tables.meaning import as_number
-from bayesodds.errors import InputError
+from bayesodds.edges.tables.columns import Column
 
-_SUMS = r"(?:grand |sub|zwischen)?(?:total(?:s|e|es)?|totaal|sum(?:me)?|gesamt\w*|ergebnis)"
-_SURE = re.compile(rf"(?:{_SUMS}|mean|average)\b(.*)", re.I)
-# These could well be a group's name.
-_POSSIBLE = re.compile(
-    rf"{_SURE.pattern}|(?:overall|alle?|both|combined|pooled|insgesamt|somme|suma)\b.*", re.I
-)
-_SUBTOTAL = re.compile(rf"(.+) {_SUMS}", re.I)
-_ABOVE = slice(None, -1)
-_LABELLING = 3  # leading cells that are filled
-_LEAST_SUMMED = 3  # rows, for a total that no word gives away
+_ENOUGH = 8.0  # bits. A column that disagrees costs as many
+_AGREEING = 3.0  # for each of the first two columns that agree
+_UNUSUAL = 6.0  # against a row with no label of its own, or whose parts begin just anywhere
+_FOOT = 5  # the last rows, among which a mean may stand
+Array = np.ndarray
+Sum = Callable[[Array], Array]  # gives each row the sum of its supposed parts
 
 
-class _Numbers:
-    """A column. Its sums are judged to the digits that a cell shows."""
+class _Amounts:
+    """A column's numbers, with 0 for any other cell. `step` is the last digit of each."""
 
-    def __init__(self, cells: list[str]) -> None:
-        self._cells = cells
-        self._values = np.array([as_number(cell) for cell in cells])
+    def __init__(self, column: Column) -> None:
+        known = np.isfinite(column.values) & ~column.absent
+        values, codes = np.where(known, column.values, 0), column.codes
+        digits = np.sum([values.round(places) != values for places in range(9)], axis=0)
+        self.step = (0.1 ** np.maximum(digits, np.median(digits) // 1))[codes]
+        self.known, self.values, alike = known[codes], values[codes], np.bincount(codes)
+        # A value that is common in its column is no surprise.
+        self.most = np.where(alike > 1, np.log2(len(codes) / alike), np.inf)[codes]
 
-    def _slack(self, row: int) -> float:
-        return 0.51 * 10.0 ** -len(re.sub(r"^[^.,]*.?", "", self._cells[row]))
+    def _bits(self, expected: Array, slack: Array, spread: Array) -> Array:
+        agrees = np.abs(expected - self.values) <= 0.51 * slack + 1e-15 * np.abs(self.values).sum()
+        bits = np.clip(np.log2(spread / slack), 0, self.most)
+        return np.where(self.known, np.where(agrees, bits, -_ENOUGH), np.nan)
 
-    def is_sum(self, row: int, block: slice) -> bool:
-        return bool(abs(self._values[block].sum() - self._values[row]) <= self._slack(row))
+    def as_sums(self, add: Sum, chosen: bool = False) -> Array:
+        """A sum of many parts is the less likely, unless their number was `chosen` to fit."""
+        parts = add(1.0 * (self.values != 0))
+        slack = self.step * (np.sqrt(parts + 1) if self.step.min() < 1 else 1)  # of rounded parts
+        size = np.abs(self.values)
+        many = 2 / parts if chosen else np.minimum(parts / 2, 1 + size / size.mean()) ** 2
+        return self._bits(add(self.values), slack, np.where(parts > 1, size * many, 0))
 
-    def is_telling_sum(self, row: int, block: slice) -> bool:
-        """A value that is among its parts, such as 1 beside zeros, is often a sum by chance."""
-        parts = self._values[block]
-        return len(parts) > 1 and self.is_sum(row, block) and self._values[row] not in parts
-
-    def ends_in_its_mean(self) -> bool:
-        """Among whole numbers, many a value is the rounded mean by chance."""
-        *parts, last = self._values
-        return bool(parts) and abs(np.mean(parts) - last) <= min(self._slack(-1), 0.051)
-
-
-def _sums_up(columns: list[_Numbers], row: int, block: slice, least_telling: int = 1) -> bool:
-    return all(column.is_sum(row, block) for column in columns) and (
-        sum(column.is_telling_sum(row, block) for column in columns) >= least_telling
-    )
+    def as_means(self, foot: int) -> Array:
+        mean = np.full(len(self.values), np.inf)
+        mean[-foot:] = self.values[:-foot].sum() / self.known[:-foot].sum()
+        finer = self.step < self.step[:-foot].min()  # data seldom show more digits at their end
+        return self._bits(mean, self.step, self.values[:-foot].std() * np.where(finer, 8, 0.25))
 
 
-class Totals:
-    """Sees the complete rows in turn, and then judges them by the columns that are read."""
+def _weigh(by_column: Iterable[Array]) -> Array:
+    """Return each row's bits: 0 if it agrees only as a copy would, and below 0 if it does not."""
+    bits, agreeing = np.zeros(1), np.zeros(1, np.int16)
+    for one in by_column:
+        bits, agreeing = bits + np.nan_to_num(one), agreeing + (one >= 0)
+    return np.where(bits > 0, bits + _AGREEING * np.minimum(agreeing, 2), bits - (agreeing == 0))
 
-    def __init__(self) -> None:
-        self._lines, self._last = list[int](), list[str]()
-        self._labelled = defaultdict[str, list[int]](list)
-        self._unlabelled = 0
 
-    def see(self, line: int, cells: list[str]) -> None:
-        for cell in islice(filter(None, cells), _LABELLING):
-            if not cell[:1].isalpha():
-                continue
-            if _POSSIBLE.fullmatch(cell):
-                self._labelled[cell].append(len(self._lines))
-            elif " " in cell and (found := _SUBTOTAL.fullmatch(cell)) and found[1] in self._last:
-                raise InputError(f"line {line} is the subtotal {cell!r}. Remove the subtotals.")
-        self._lines.append(line)
-        self._last, self._unlabelled = cells, self._unlabelled + (not cells[0])
+def _convicted(bits: Array, cost: Array, labels: list[Column]) -> Array:
+    """Return the rows with enough bits. The rows that share a label stand or fall together."""
+    found = bits - cost - _UNUSUAL >= _ENOUGH
+    for column in labels if (bits > 0).any() else ():
+        codes, named = column.codes, np.isnan(column.values)
+        # The fewer labels a column has, the more a row stands out by having its own.
+        weight = (own := np.bincount(codes, bits)) + np.log2(len(codes) / max(named.sum(), 1))
+        whole = named & (own > 0) & (np.bincount(codes, bits < 0) == 0)
+        found |= (whole & (np.bincount(codes, weight[codes] - cost >= _ENOUGH) > 0))[codes]
+    return found
 
-    def _refuse_label(self, label: str) -> NoReturn:
-        line = self._lines[self._labelled[label][0]]
-        raise InputError(f"line {line} begins {label!r}, so it is not a row of data. Remove it.")
 
-    def _check_last_label(self, columns: list[_Numbers]) -> None:
-        """A longer label, such as "Mean Girls", marks a total only if the numbers agree."""
-        label = next(filter(None, self._last))
-        if (named := _SURE.fullmatch(label)) and len(self._labelled[label]) == 1:
-            bare = not re.search(r"[^\W\d]{2}", named[1])
-            if bare or any(c.is_telling_sum(-1, _ABOVE) or c.ends_in_its_mean() for c in columns):
-                self._refuse_label(label)
+def _subtotals(columns: list[_Amounts], step: int, cost: Array, labels: list[Column]) -> Array:
+    """Return the rows that sum up a run just above them, or with `step` -1 just below."""
+    lead = np.abs(max((c.values for c in columns), key=lambda v: (v.min() >= 0, v.sum())))[::step]
+    before = np.cumsum(lead) - lead
+    nearest = np.searchsorted((before[1:] + before[:-1]) / 2, before - lead)
+    starts = np.minimum(nearest, np.arange(len(lead)))
 
-    def _check_labels(self, columns: list[_Numbers]) -> None:
-        """Refuse a label whose every row sums up the block above it, or the block below."""
-        marked = sorted({-1, len(self._lines)}.union(*self._labelled.values()))
-        above = {row: slice(start + 1, row) for start, row in pairwise(marked)}
-        below = {row: slice(row + 1, end) for row, end in pairwise(marked)}
-        for label, rows in self._labelled.items():
-            for blocks in (above, below):
-                if all(_sums_up(columns, row, blocks[row]) for row in rows):
-                    self._refuse_label(label)
+    def add(values: Array) -> Array:
+        sums = np.cumsum(values[::step]) - values[::step]
+        return (sums - sums[starts])[::step]
 
-    def _check_ends(self, columns: list[_Numbers]) -> None:
-        lone = self._unlabelled == 1 and not self._last[0]
-        if lone and _sums_up(columns, -1, _ABOVE):
-            raise InputError(
-                f"line {self._lines[-1]} has no label, and is the sum of those above. Remove it."
-            )
-        for row, others in ((0, slice(1, None)), (-1, _ABOVE)):
-            if len(self._lines) > _LEAST_SUMMED and _sums_up(columns, row, others, least_telling=2):
-                raise InputError(
-                    f"line {self._lines[row]} is the sum of the other rows. Remove it, or if it "
-                    "is a row of data, move it in among them."
-                )
+    bits = _weigh(column.as_sums(add, chosen=True) for column in columns)
+    found = _convicted(bits, cost + _UNUSUAL * (starts > 0)[::step], labels)
+    # Subtotals that part the whole table, but for a grand total, are weighed together.
+    for row in (len(lead) - 1, len(lead) - 2):
+        chain = list[int]()
+        while row > 0 and bits[::step][row] >= 0 and starts[row] < row:
+            chain.append(row)
+            row = starts[row] - 1
+        weight = np.maximum(bits[::step][chain] - _AGREEING, 0).sum()
+        found[::step][chain] |= row <= 0 and len(chain) > 1 and weight >= _ENOUGH + 2
+    return found
 
-    @np.errstate(all="ignore")
-    def refuse(self, columns: list[list[str]]) -> None:
-        numeric = []
-        for cells in columns:
-            with suppress(ValueError):
-                numeric.append(_Numbers(cells))
-        self._check_last_label(numeric)
-        self._check_labels(numeric)
-        self._check_ends(numeric)
+
+def _copies(columns: list[_Amounts], label: Column) -> list[int]:
+    """Return the subtotals of one row, which are copies of it under a longer label."""
+    same = np.all([np.diff(column.values) == 0 for column in columns], axis=0)
+    rows = (np.flatnonzero(same & (np.diff(label.codes) != 0)) + 1).tolist()
+    words = [{*text.split()} for text in label.texts]
+    return [row for row in rows if set() < words[label.codes[row - 1]] < words[label.codes[row]]]
+
+
+@np.errstate(all="ignore")
+def find_totals(amounts: list[Column], labels: list[Column]) -> Array:
+    """Return for each row whether it is a sum or a mean of others."""
+    columns, size = [*map(_Amounts, amounts)], len(amounts[0].codes)
+    anywhere, found = np.full(size, np.log2(size) + 2), np.zeros(size, bool)
+    at_an_end = np.concatenate([[0], anywhere[2:], [0]])[:size]
+
+    def margin(codes: Array, values: Array) -> Array:
+        return np.bincount(codes, values)[codes] - values
+
+    sums: list[tuple[Sum, Array]] = [
+        (lambda values: values.sum() - values, at_an_end),
+        (lambda values: (values.sum() - values) / 2, at_an_end + 2),  # beside subtotals
+        *((partial(margin, c.codes), anywhere + np.log2(len(labels)) + 1) for c in labels),
+    ]
+    for add, cost in sums:
+        found |= _convicted(_weigh(column.as_sums(add) for column in columns), cost, labels)
+    for step in (1, -1):
+        found |= _subtotals(columns, step, anywhere, labels)
+    for foot in range(1, min(_FOOT + 1, size - 1)):
+        bits = _weigh(column.as_means(foot) for column in columns)
+        found |= _convicted(bits, np.minimum(at_an_end, 2), labels)
+    for label in labels if found.any() or (size <= _FOOT and len(columns) > 1) else ():
+        found[_copies(columns, label)] = True
+    return found

@@ -1,15 +1,15 @@
 """Read successes and trials, one row a trial or one row a unit, and perhaps by group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from bayesodds.edges.tables.files import blaming_file, read_file
-from bayesodds.edges.tables.layout import Key, only_column, read_table
+from bayesodds.edges.tables.files import blaming_file
+from bayesodds.edges.tables.frequencies import refuse_frequencies
+from bayesodds.edges.tables.options import Reading, as_key
+from bayesodds.edges.tables.table import read_table
 from bayesodds.errors import InputError
-
-_LAST_POSITION = 99  # a larger number is a name, such as a year
 
 
 @dataclass(frozen=True)
@@ -33,44 +33,43 @@ class TrialsFile:
     trials: str | None = None
     group: str | None = None
     success: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def read(self) -> Trials:
         if self.trials is not None and (self.success is not None or self.column is None):
             raise InputError("With --trials, give the --column that counts hits, and no --success.")
         if self.group is not None and self.column is None:
             raise InputError("With --group, give the --column of outcomes too.")
-        with blaming_file(self.path):
+        with blaming_file(self.path, self.reading):
             return self._read()
 
     def _read(self) -> Trials:
-        source = read_file(self.path, self.encoding, self.sheet)
-        first = only_column(source) if self.column is None else _key(self.column)
-        keys = [first, *(_key(given) for given in (self.trials, self.group) if given is not None)]
-        if len({*keys}) < len(keys):
-            raise InputError("one column is named for two purposes.")
-        table = read_table(source, keys)
-        column, meaning = table.columns[first], ""
+        keys = [as_key(key) for key in (self.column, self.trials, self.group) if key is not None]
+        table = read_table(self.path, keys, keys[-1:] * (self.group is not None), self.reading)
+        (column, *rest), meaning = table.columns.values(), ""
         if self.trials is None:
             successes, label = column.outcomes(self.success)
-            trials, meaning = np.ones_like(successes), f" ({label!r})" * bool(label)
+            trials, meaning = np.ones_like(successes), f" ({label})" * bool(label)
         else:
-            successes, trials = column.counts(), table.columns[_key(self.trials)].counts()
+            successes, trials = column.numbers(counts=True), rest[0].numbers(counts=True)
+            if {*column.values} == {0, 1} and len(np.unique(trials)) > 1:
+                # The "trials" may be the counts of a frequency table.
+                refuse_frequencies([column], rest[1:], table.others, rest[0])
             for row in np.flatnonzero(successes > trials)[:1]:
                 raise InputError(
                     f"line {column.lines[row]} has {successes[row]} hits in {trials[row]} trials."
                 )
+        if (trials * (1.0 if table.counts is None else 1.0 * table.counts)).sum() > 1e15:
+            raise InputError("it has over 1e15 trials.")
+        if table.counts is not None:
+            successes, trials = successes * table.counts, trials * table.counts
         group, groups = np.zeros_like(successes), list[str]()
         if self.group is not None:
-            group, groups = table.columns[_key(self.group)].groups()
+            group, groups = rest[-1].groups()
         summary = (
             f"Read {table.rows:,} rows from {self.path.name}, from line {table.first_line}: "
             f"{successes.sum():,} successes{meaning} in {trials.sum():,} trials; "
-            f"{len(table.incomplete):,} rows dropped for missing values.{table.remark}"
+            f"{len(table.incomplete):,} rows dropped for missing values."
         )
+        summary = " ".join([summary, *table.notes])
         return Trials(successes, trials, group, groups, len(table.incomplete), summary)
-
-
-def _key(given: str) -> Key:
-    return int(given) if given.isdecimal() and 1 <= int(given) <= _LAST_POSITION else given
