@@ -122,6 +122,10 @@ def test_awkward_names_and_infinite_factors():
         ("methd = 'grid'\n" + FACTORIES, "unknown key 'methd'. Did you mean 'method'?"),
         ("method = 'brige'\n" + FACTORIES, "Did you mean 'bridge'?"),
         ("seed = 'one'\n" + FACTORIES, "seed: Input should be a valid integer"),
+        (
+            FACTORIES + "[data_file]\npath = 'a'\ncolumns.y = 1\nskip = 'x'",
+            "data_file.skip must be",
+        ),
         (FACTORIES + "seed = 1", "top of the file"),
         (FACTORIES + "prior = 0.3", "'tails' has no prior"),
         (
@@ -159,4 +163,5 @@ def test_a_config_error_needs_no_jax():
     assert ran.returncode == 1
     assert "pydantic" in ran.stderr
     assert "jax" not in ran.stderr
+    assert "numpy" not in ran.stderr
     assert "Traceback" not in ran.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
+from helpers import stored
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
@@ -117,7 +118,7 @@ def test_counts_a_prior_and_a_side():
 
 def test_groups_and_the_figure():
     text = "arm,won\n" + "A,1\n" * 8 + "B,1\n" * 3 + "a,0\n" * 2 + "B,0\n" * 7 + ",1\n"
-    options = "--column", "won", "--group", "arm", "--figure", "f.svg"
+    options = "--column", "won", "--group", "arm", "--labels", "loose", "--figure", "f.svg"
     found = answer(*options, text=text)
     assert found["log_bf"] == pytest.approx(betaln(9, 3) + betaln(4, 8) - betaln(12, 10))
     assert (found["groups"]["A"], found["missing"]) == ({"successes": 8, "trials": 10}, 1)
@@ -153,15 +154,46 @@ def test_one_sided_groups(side, order, first, second):
 
 def test_a_run_folder():
     text = "arm,won\n" + "A,1\n" * 8 + "B,1\n" * 3 + "A,0\n" * 2 + "B,0\n" * 7
-    found = answer(*["--column", "won", "--group", "arm", "--out", "out"], text=text)
-    stored = bo.load_run("out")
-    assert stored.comparison.bayes_factor("different rates", "one rate").log == found["log_bf"]
-    assert stored.surfaces["sequential"]["log_bf"].values[0, -1] == pytest.approx(found["log_bf"])
-    draws = stored.comparison.evidence["different rates"].draws["rate of B"]
+    found = answer(
+        *["--column", "won", "--group", "arm", "--sequential", "--out", "out"], text=text
+    )
+    loaded = bo.load_run("out")
+    assert loaded.comparison.bayes_factor("different rates", "one rate").log == found["log_bf"]
+    assert loaded.surfaces["sequential"]["log_bf"].values[0, -1] == pytest.approx(found["log_bf"])
+    draws = loaded.comparison.evidence["different rates"].draws["rate of B"]
     assert stats.kstest(draws[0], stats.beta(4, 8).cdf).pvalue > 0.001
-    again = shlex.split(stored.record["command"])[2:]
-    assert answer(*again) == found
+    again = shlex.split(loaded.record["command"])[2:]
+    assert answer(*again, "--out", "again", "--no-figures") == found
+    assert "sequential" in bo.load_run("again").surfaces
     assert "--overwrite" in run(*again, "--out", "out").stderr
+
+
+def test_the_order_of_the_rows_is_told_only_on_request():
+    def written(flips, *options):
+        text = "flip\n" + "\n".join(map(str, flips))
+        answer(
+            "--out", "out", "--no-figures", "--figure", "f.svg", "--overwrite", *options, text=text
+        )
+        return {path.name for path in Path("out").iterdir()}, Path("f.svg").read_text("utf-8")
+
+    names, figure = written(FLIPS, "--sequential")
+    assert "sequential.csv" in names
+    assert "Sequence" in figure
+    names, figure = written(FLIPS)
+    assert not any("sequential" in name for name in names)
+    assert "Sequence" not in figure
+    assert "trials so far" not in Path("out/report.html").read_text("utf-8")
+
+
+def test_the_stored_command_has_every_reading_option():
+    text = "g;y;n\nA;1;1.200\nA;0;3\nsee below\nB;1;4\nb;0;5\nB;-9;6\nB;?;7\n"
+    options = "--column y --group g --counts n --decimal , --skip 4 --keep 2 --header 1 --quote ''"
+    options += " --missing -9 --missing ? --labels loose --delimiter ';' --encoding ascii"
+    found = answer(*shlex.split(options), "--out", "out", "--no-figures", text=text)
+    assert (found["successes"], found["trials"], found["missing"]) == (1204, 1212, 2)
+    again = shlex.split(stored("out")["command"])[2:]
+    assert set(shlex.split(options)) <= set(again)
+    assert answer(*again) == found
 
 
 def test_the_curves():
@@ -192,7 +224,7 @@ def test_the_curves():
         ("id,flip\n1,H\n2,T\n", "", "choose a column, by name or position: id, flip"),
         ("id,flip\n1,H\n2,T,x\n", "--column flip", "line 3 has 3 fields"),
         ("z,n\n#REF!,#REF!\n1,2\n3,4\n", "--column 1 --trials 2", "line 2, column 1"),
-        ("ca. 3,9\n1,2\n3,4\n", "--column 1 --trials 2", "line 1, column 1"),
+        ("ca. 3,9\n1,2\n3,4\n", "--column 1 --trials 2", "line 1 could be a name or a value"),
         ("z,n\n5,4\n", "--column z --trials n", "line 2 has 5 hits in 4 trials"),
         ("z,n\n0.5,4\n", "--column z --trials n", "'0.5' is not a count"),
         ("z;n\n5;1.000\n", "--column z --trials n", "decimal or thousands"),
@@ -203,6 +235,8 @@ def test_the_curves():
         (None, "--successes 1 --trials 5 --null 1", "between 0 and 1"),
         (None, "absent.csv", "Cannot read absent.csv"),
         (None, "", "Give a FILE"),
+        ("y\n1\n0\n", "--sequential", "adds a curve to --out or --figure"),
+        ("y\n1\n0\n", "--decimal x", "--decimal must be a point or a comma"),
     ],
 )
 def test_doubt_is_refused(text, options, message):

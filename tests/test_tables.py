@@ -5,7 +5,7 @@ import pytest
 from openpyxl import Workbook
 
 import bayesodds as bo
-from bayesodds.edges.config import DataFile
+from bayesodds.edges.config import DataFile, PredictEntry
 from bayesodds.edges.tables.arguments import load_new_table, load_table
 
 CLEAN = "y,dose,note\n1,0.5,a\n0,-2.25,b\n1,3,c\n"
@@ -33,6 +33,11 @@ def load(folder, text, columns=None, saved_as="utf-8", **options):
         CLEAN.replace("b\n", "b\n\n,,\n"),
         "Trial 3,,\n\n" + CLEAN,
         '"","y","dose"\n"1",TRUE,"0,5"\n"2",FALSE,"-2,25"\n"3",TRUE,3e0',
+        '"y"\t"dose"\n"1"\t1\t0.5\n"2"\t0\t-2.25\n"3"\t1\t3\n',
+        '"y" "dose" "note"\n"a b" 1 0.5 "\\"x"\n"c" 0 -2.25 ""\n"d" 1 3 "y z"\n',
+        "  y   dose\n  1   0.5 \n  0  -2.25\n  1   3\n",
+        CLEAN.replace("b\n", "b\n\ufeffy,dose,note\n"),
+        CLEAN.replace(",b", ',"two\nlines"'),
         CLEAN + "NA,1,d\n1,,e\n",
     ],
 )
@@ -60,20 +65,21 @@ def test_another_encoding_is_read_when_named(tmp_path):
 
 
 def test_labels_and_groups(tmp_path):
-    text = "ward,result,coin\nb,cured,H\nA,died,T\nB ,Cured,heads\n"
+    text = "ward,result,coin\nblue,cured,H\nA,died,T\nBlue ,Cured,heads\n"
     columns, options = {"g": "ward", "y": "result", "c": "coin"}, {"success": {"y": "cured"}}
     loaded = load(tmp_path, text, columns, groups=["g"], **options)
     assert {name: a.tolist() for name, a in loaded.arrays.items()} == {
         name: [1, 0, 1] for name in "gyc"
     }
-    assert "g has 2 groups: 0 = A, 1 = b. y has 2 successes in 3." in loaded.summary
+    assert "g has 2 groups: 0 = A, 1 = blue. y has 2 successes in 3." in loaded.summary
 
     source = DataFile(path="t.csv", columns=columns, groups=["g"], **options)
-    (tmp_path / "new.csv").write_text("ward\nb\n")
-    assert load_new_table(tmp_path, source, loaded, "new.csv", ["y", "c"])["g"].tolist() == [1]
+    new = PredictEntry(path="new.csv", unknown=["y", "c"])
+    (tmp_path / "new.csv").write_text("ward\nBLUE\n")
+    assert load_new_table(tmp_path, source, loaded, new)["g"].tolist() == [1]
     (tmp_path / "new.csv").write_text("ward\nC\n")
     with pytest.raises(bo.InputError, match=r"line 2.*not one of the fitted groups"):
-        load_new_table(tmp_path, source, loaded, "new.csv", ["y", "c"])
+        load_new_table(tmp_path, source, loaded, new)
 
 
 def test_a_stray_stop_or_wide_letters_make_no_new_group(tmp_path):
@@ -136,24 +142,23 @@ def test_standardise(tmp_path):
         (CLEAN.replace(",b", ',"b'), "end of data"),
         ('y,dose\n1,"1,250"\n0,900\n', "line 2.*decimal or thousands"),
         ("y;dose\n1;1.250\n0;900\n", "line 2.*decimal or thousands"),
-        ("id,y,dose\na,1,2\nb,0,3\nTotal,1,5\n", "line 4 begins 'Total'"),
-        ("id,y,dose\na,1,2\nb,0,3\nTotal doses,1,5\n", "line 4 begins 'Total doses'"),
-        ("id,y,dose\na,1,2\nb,0,3\nMean dose,0.5,2.5\n", "line 4 begins 'Mean dose'"),
-        ("id,y,dose\na,1,2\nb,1,3\nc,0,1\n,2,6\n", "line 5 has no label, and is the sum"),
-        ("id,y,dose\na,1,2\nb,2,3\nOverall,3,5\n", "line 4 begins 'Overall'"),
-        ("n,id,y,dose\n1,a,1,2\n2,b,2,3\n3,All,3,5\n", "line 4 begins 'All'"),
-        ("id,y,dose\na,1,2\nb,2,3\nGesamtergebnis,3,5\n", "line 4 begins 'Gesamt"),
-        ("id,y,dose\na,0,2\nb,2,3\nAll,2,5\n", "line 4 begins 'All'"),
-        (",,,id,y,dose\n,,,a,1,2\n,,,b,0,3\n,,,Total,1,5\n", "line 4 begins 'Total'"),
+        ("id,y,dose\na,1,2\nb,0,3\nTotal,1,5\n", "line 4 is the sum"),
+        ("id,y,dose\na,1,2\nb,0,3\nTotal doses,1,5\n", "line 4 is the sum"),
+        ("id,y,dose\na,1,2\nb,0,3\nMean dose,0.5,2.5\n", "line 4 is the sum"),
+        ("id,y,dose\na,1,2\nb,1,3\nc,0,1\n,2,6\n", "line 5 is the sum"),
+        ("id,y,dose\na,1,2\nb,2,3\nOverall,3,5\n", "line 4 is the sum"),
+        ("n,id,y,dose\n1,a,1,2\n2,b,2,3\n3,All,3,5\n", "line 4 is the sum"),
+        ("id,y,dose\na,1,2\nb,2,3\nGesamtergebnis,3,5\n", "line 4 is the sum"),
+        ("id,y,dose\na,0,2\nb,2,3\nAll,2,5\n", "line 4 is the sum"),
+        (",,,id,y,dose\n,,,a,1,2\n,,,b,0,3\n,,,Total,1,5\n", "line 4 is the sum"),
         (
             "\ufeffid,y,dose\na,1,\N{MINUS SIGN}2\nb,0,7\nTotal doses,1,5\n",
-            "line 4 begins 'Total doses'",
+            "line 4 is the sum",
         ),
-        ("id,y,dose\nTotal,3,5\na,1,2\nb,2,3\n", "line 2 begins 'Total'"),
-        ("id,y,dose\nA,1,2\nA Total,1,2\nB,2,3\n", "line 3 is the subtotal"),
-        ("id,y,dose\n" + "a,1,2\nb,2,3\nSubtotal,3,5\n" * 2, "line 4 begins 'Subtotal'"),
-        ("id,y,dose\na,1,2\nb,2,3\nc,4,9\n合計,7,14\n", "line 5 is the sum of the other"),
-        ('"y"\t"dose"\n"1"\t1\t2\n', "row.names = FALSE"),
+        ("id,y,dose\nTotal,3,5\na,1,2\nb,2,3\n", "line 2 is the sum"),
+        ("id,y,dose\nA,1,2\nA Total,1,2\nB,2,3\n", "line 3 is the sum"),
+        ("id,y,dose\n" + "a,1,2\nb,2,3\nSubtotal,3,5\n" * 2, "line 4,7 is the sum"),
+        ("id,y,dose\na,1,2\nb,2,3\nc,4,9\n合計,7,14\n", "line 5 is the sum"),
         ("y,dose,dose\n1,2,3\n", "two columns"),
         ("y,dose\n", "no row"),
         ("", "no column"),

@@ -97,7 +97,7 @@ class _ReadsFile(_Section, Reading):
 
     def spell(self, name: str, value: str | None) -> str:
         if value is None:
-            return f"{name} key"
+            return f"{'data_file' if isinstance(self, DataFile) else 'predict.NAME'}.{name}"
         bare = name == "header" or (value.isdecimal() and name != "missing")
         return f"{name} = {value if bare else json.dumps(value, ensure_ascii=False)}"
 

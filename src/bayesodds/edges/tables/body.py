@@ -60,7 +60,7 @@ def rows_of_data(
         if not source.grid and (row.width <= last or max(row.cells) >= layout.width):
             raise InputError(
                 f"line {row.line} has {row.width} fields, but the table has {layout.width}. "
-                f"Mend it, or give `skip {row.line}`, the `header` line or the `delimiter`."
+                f"Mend it, or give `skip {row.line}`, `header` or `delimiter`."
             )
         yield row
     notes += [f"Lines skipped: {listed(left)}."] * bool(left)

@@ -56,10 +56,14 @@ class Column:
     @cached_property
     def absent(self) -> np.ndarray:
         """Whether each text is missing. A marker for this column alone reads NAME=TEXT."""
-        if self.reading.missing is None:
-            return np.array([not text or text.lower() in MISSING for text in self.texts])
-        markers = {"", *(text.removeprefix(f"{self.key}=") for text in self.reading.missing)}
-        marked = [bool(markers & {text, self.value_labels.get(text, text)}) for text in self.texts]
+        given = self.reading.missing
+        markers = {"", *(text.removeprefix(f"{self.key}=") for text in given or ())}
+        usual = MISSING if given is None or (given and all(given)) else set()
+        named = (self.value_labels.get(text) or text for text in self.texts)
+        marked = [
+            text in markers or name in markers or text.lower() in usual
+            for text, name in zip(self.texts, named, strict=True)
+        ]
         return marked | np.isin(self.values, [as_number(text) for text in markers])
 
     def take(self, rows: np.ndarray) -> Self:
@@ -83,7 +87,10 @@ class Column:
         """Refuse a column unless it uses one decimal mark throughout, and beyond doubt."""
         commas, points = ([cell for cell in self.texts if mark in cell] for mark in ",.")
         if commas and points:
-            self.refuse(commas[0], "has a comma; the column also has points. Give the `decimal`.")
+            self.refuse(
+                commas[0],
+                "has a comma; the column also has points. Give `decimal .` or `decimal ,` to say which.",
+            )
         # A point may group thousands too, where the file or the other numbers hint at that.
         hinted = (np.abs(self.values) >= 100)[["." not in cell for cell in self.texts]].any()
         hinted |= self.delimiter == ";" or all(cell.endswith("00") for cell in points)
@@ -100,8 +107,8 @@ class Column:
             if vocabularies({loosely(word)}) and not counts:
                 return self.outcomes()[0]
             advice = "If these are outcomes, name the column of row `counts` in place of --trials."
-            advice = advice if counts else "For labels, say which is a `success`, or a group."
-            options = "Give `missing`, `skip`, the `decimal` mark or the `delimiter`."
+            advice = advice if counts else "For labels, give `success`, or read them as groups."
+            options = "Give `missing`, `skip`, `decimal` or `delimiter`."
             self.refuse(word, f"is not a number. {options} {advice}")
         if not self.reading.decimal:
             self._check_marks(counts)
@@ -137,7 +144,8 @@ class Column:
         wordy = [
             s for s in labels if len(s) > 1 and not (is_number(s) or vocabularies({loosely(s)}))
         ]
-        for cell in self.dropped if wordy and self.reading.missing is None else ():
+        declared = {text.removeprefix(f"{self.key}=") for text in self.reading.missing or ()}
+        for cell in sorted(self.dropped.keys() - declared) if wordy else ():
             if not self.source.quotes(wordy[0]) or cell != "NA" or self.source.quotes(cell):
                 self.refuse(
                     cell, "could be a label or missing. Give `missing`, or `missing ` to keep it."
@@ -159,7 +167,9 @@ class Column:
         if sides:
             side = next(side for side in sides[0] if wanted <= side)
             if not wanted and any(side & found != other & found for other, _ in sides):
-                self.refuse(self.texts[0], "could be tails or true. Say which is the `success`.")
+                self.refuse(
+                    self.texts[0], "could be tails or true. Say which is a success, with `success`."
+                )
             ones = [label for label in labels.values() if loosely(label) in side]
         else:
             ones = self._one_of_two(labels, success)
@@ -177,7 +187,9 @@ class Column:
         ones = [label for label in common if label == success]
         ones = ones or [s for s in common if success is not None and loosely(s) == loosely(success)]
         if len(ones) != 1:
-            raise InputError(f"column {self.key!r} holds {named}. Say which is the `success`.")
+            raise InputError(
+                f"column {self.key!r} holds {named}. Say which is a success, with `success`."
+            )
         return ones
 
     def groups(self, known: list[str] | None = None) -> tuple[np.ndarray, list[str]]:

@@ -95,7 +95,7 @@ def read_file(path: Path, reading: Reading) -> Source:
     except Exception as error:  # each reader has errors of its own for a spoilt file
         raise InputError(
             f"it is damaged, locked or in a format that is not read ({error}). "
-            "If it is text, give its `encoding`."
+            "If it is text, name the encoding with `encoding NAME`."
         ) from error
     source.quote = '"' if reading.quote is None else reading.quote
     source.decimal = reading.decimal or "."

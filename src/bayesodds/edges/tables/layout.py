@@ -86,7 +86,7 @@ def _by_position(source: Source, delimiter: str, rows: list[Row]) -> Layout:
     width, filled = _usual_width(rows), mode(len(row.cells) for row in rows[::-1])
     for at, row in enumerate(rows):
         below, texts = rows[at + 1 :], row.cells.values()
-        columns = {p: [r.cells[p] for r in below if p in r.cells] for p in row.cells}
+        columns = {p: [r.cells[p] for r in below if p in r.cells] for p in [*row.cells][:50]}
         votes = [_is_name(row.cells[p], column) for p, column in columns.items()]
         apart = bool(below) and (below[0].line > row.line + 1 or any(" " in t for t in texts))
         # Above one column, a title differs from a header only in that another name follows it.
@@ -130,9 +130,10 @@ def find_layout(source: Source, keys: list[Key], reading: Reading) -> Layout:
                 "mark. Give `decimal .` or `decimal ,` to say which."
             )
         delimiter, rows = "\t", heads["\t"]
-    if line == 0:
-        return Layout(delimiter, rows[0].line, {}, _usual_width(rows), rows)
-    return _by_position(source, delimiter, rows)
+    layout = Layout(delimiter, rows[0].line, {}, _usual_width(rows), rows)
+    layout = layout if line == 0 else _by_position(source, delimiter, rows)
+    # The rows of a sheet end where their cells do.
+    return layout._replace(width=max(row.width for row in rows)) if source.grid else layout
 
 
 def place_of(key: Key, layout: Layout) -> int:
@@ -140,7 +141,7 @@ def place_of(key: Key, layout: Layout) -> int:
     if isinstance(key, int):
         if key > layout.width:
             raise InputError(
-                f"there is no column {key}, as its rows have {layout.width}. Check the `delimiter`."
+                f"there is no column {key}, as its rows have {layout.width}. Check `delimiter`."
             )
         return key - 1
     places = [place for place, name in layout.names.items() if name == key]
@@ -150,6 +151,6 @@ def place_of(key: Key, layout: Layout) -> int:
     if not places:
         raise InputError(
             f"there is no column {key!r}. {suggest(key, layout.names.values())} Or give its "
-            "position from 1, the `header` line, the `delimiter` or the `encoding`."
+            "position from 1, `header`, `delimiter` or `encoding`."
         )
     return places[0]

@@ -8,10 +8,10 @@ from typing import Annotated
 from typer import Option
 
 Key = str | int  # a column's name, or its position from 1
-_CHARACTER, _LINES = r"[^\w\r\n]", r"(\d+(-\d+)?(, ?|$))+"
+_LINES = r"(\d+(-\d+)?(, ?|$))+"
 _FORMS = {
-    "delimiter": (f"{_CHARACTER}|tab", "one character, or tab"),
-    "quote": (f"{_CHARACTER}?", "one character, or empty"),
+    "delimiter": (r"[^\w\r\n\"']|tab", "one character, or tab"),
+    "quote": ("[\"']?", "a quotation mark, or empty"),
     "decimal": ("[.,]", "a point or a comma"),
     "header": (r"\d+", "a line's number, or 0"),
     "skip": (_LINES, "lines, as in 2,5-9"),
@@ -42,7 +42,9 @@ class Reading:
     header: Annotated[int | None, Option(help="The line of the names, or 0 for none.")] = None
     skip: Annotated[str | None, Option(help="Lines to leave out, as in 2,5-9.")] = None
     keep: Annotated[str | None, Option(help="Lines that are data, however they look.")] = None
-    missing: Annotated[list[str] | None, Option(help="What marks a missing value.")] = None
+    missing: Annotated[
+        list[str] | None, Option(help="A marker of missing values. '' turns off NA etc.")
+    ] = None
     counts: Annotated[str | None, Option(help="The column of row counts, or 0 for none.")] = None
     labels: Annotated[str | None, Option(help="Whether case matters: exact or loose.")] = None
 

@@ -91,7 +91,9 @@ def read_table(path: Path, keys: list[Key], groups: Collection[Key], reading: Re
     read, lines, notes = every[: len(asked)], every[0].lines, every[0].notes
     complete = ~np.any([column.absent[column.codes] for column in read], axis=0)
     if not complete.any():
-        raise InputError("no row has a value in every named column. Check what is `missing`.")
+        raise InputError(
+            "no row has a value in every named column. If a marker is a value, give `missing `."
+        )
     columns = {column.key: column.take(complete).without_errors() for column in read}
     amounts = read[-1:] if counted else [column for column in read if column.key not in groups]
     if any((np.isfinite(c.values) & ~np.isin(c.values, (0, 1, 2))).any() for c in amounts):

@@ -26,10 +26,10 @@ class _Amounts:
         known = np.isfinite(column.values) & ~column.absent
         values, codes = np.where(known, column.values, 0), column.codes
         digits = np.sum([values.round(places) != values for places in range(9)], axis=0)
-        self.step = (0.1 ** np.maximum(digits, np.median(digits) // 1))[codes]
+        self.step = (0.1 ** np.maximum(digits, np.median(digits) // 1)).astype("f4")[codes]
         self.known, self.values, alike = known[codes], values[codes], np.bincount(codes)
         # A value that is common in its column is no surprise.
-        self.most = np.where(alike > 1, np.log2(len(codes) / alike), np.inf)[codes]
+        self.most = np.where(alike > 1, np.log2(len(codes) / alike), np.inf).astype("f4")[codes]
 
     def _bits(self, expected: Array, slack: Array, spread: Array) -> Array:
         agrees = np.abs(expected - self.values) <= 0.51 * slack + 1e-15 * np.abs(self.values).sum()
@@ -107,8 +107,11 @@ def _copies(columns: list[_Amounts], label: Column) -> list[int]:
 def find_totals(amounts: list[Column], labels: list[Column]) -> Array:
     """Return for each row whether it is a sum or a mean of others."""
     columns, size = [*map(_Amounts, amounts)], len(amounts[0].codes)
-    anywhere, found = np.full(size, np.log2(size) + 2), np.zeros(size, bool)
-    at_an_end = np.concatenate([[0], anywhere[2:], [0]])[:size]
+    found = np.zeros(size, bool)
+    if not labels and sum(column.most.max() for column in columns) < _ENOUGH:
+        return found  # no row can stand out
+    anywhere, at_an_end = np.full((2, size), np.log2(size) + 2, "f4")
+    at_an_end[[0, -1]] = 0
 
     def margin(codes: Array, values: Array) -> Array:
         return np.bincount(codes, values)[codes] - values

@@ -41,9 +41,9 @@ def xlsx_sheets(content: bytes) -> Iterator[Sheet]:
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
     book = load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
-    # A program that cannot calculate stores 0 for a formula, and asks for recalculation. openpyxl
-    # reports that request even where it is absent.
-    asked = re.compile(rb"""fullCalcOnLoad=["'][1t]|calcOnSave=["'][0f]""")
+    # A program that cannot calculate stores 0 for a formula, and asks for recalculation, or is
+    # XlsxWriter in manual mode. openpyxl reports that request even where it is absent.
+    asked = re.compile(rb"""fullCalcOnLoad=["'][1t]|calcId="124519"[^>]*calcOnSave="0"[ /]""")
     parts = (name for name in book._archive.namelist() if name.endswith("workbook.xml"))
     stale = any(asked.search(book._archive.read(name)) for name in parts)
 
@@ -130,7 +130,7 @@ def chosen_sheet(sheets: Iterator[Sheet], name: str | None) -> Sheet:
     if name is None and len(names) > 1:
         raise InputError(f"choose a sheet: {', '.join(names)}. Give `sheet NAME`.")
     if name not in (None, *names):
-        raise InputError(f"`sheet` {name!r} is empty or absent. {suggest(name, names)}")
+        raise InputError(f"there is no sheet {name!r} with cells. {suggest(name, names)}")
     lines = sorted(sheet.cells)
     for top, bottom, place in sheet.merged:
         value = sheet.cells.get(top, {}).get(place)
