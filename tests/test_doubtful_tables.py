@@ -154,6 +154,7 @@ def test_what_is_plain_is_read(text, options, right):
             "--skip 3",
             "A 31/90, B 45/120",
         ),
+        ("id,y / 1,0 / 2,1 / 3,0 / All,1", "--column y", "line 5", "--skip 5", "all 1/3"),
         (FREQUENCIES, ROWS, "occurs once", "--counts k", "A 12/100, B 16/50"),
         (FREQUENCIES, ROWS, "occurs once", "--counts 0", "A 1/2, B 1/2"),
         (

@@ -81,6 +81,12 @@ class _Reader:
             raise InputError(
                 f"The run in {self._folder} is damaged: {name} has changed since it was written."
             )
+        if not self._verified:
+            import h5py
+
+            # If h5netcdf is the first to fail here, its finaliser prints a traceback.
+            with h5py.File(self._folder / name) as file:
+                file["/"].attrs.get("_nc3_strict")
         return self._folder / name
 
     def _model(self, text: str, entry: Entry) -> tuple[Evidence, dict[str, Floats]]:

@@ -22,6 +22,8 @@ from bayesodds.edges.tables.options import Key, Reading
 from bayesodds.edges.tables.source import Source
 from bayesodds.errors import InputError
 
+_GIVE_DECIMAL = "Give `decimal .` or `decimal ,` to say which."
+
 
 @dataclass(eq=False)
 class Column:
@@ -87,19 +89,13 @@ class Column:
         """Refuse a column unless it uses one decimal mark throughout, and beyond doubt."""
         commas, points = ([cell for cell in self.texts if mark in cell] for mark in ",.")
         if commas and points:
-            self.refuse(
-                commas[0],
-                "has a comma; the column also has points. Give `decimal .` or `decimal ,` to say which.",
-            )
+            self.refuse(commas[0], f"has a comma; the column also has points. {_GIVE_DECIMAL}")
         # A point may group thousands too, where the file or the other numbers hint at that.
         hinted = (np.abs(self.values) >= 100)[["." not in cell for cell in self.texts]].any()
         hinted |= self.delimiter == ";" or all(cell.endswith("00") for cell in points)
         doubtful = commas or whole or (hinted and self.delimiter != "," and not self.source.grid)
         if doubtful and (marked := commas + points) and all(map(THOUSANDS.fullmatch, marked)):
-            self.refuse(
-                marked[0],
-                "could be a decimal or thousands. Give `decimal .` or `decimal ,` to say which.",
-            )
+            self.refuse(marked[0], f"could be a decimal or thousands. {_GIVE_DECIMAL}")
 
     def numbers(self, counts: bool = False) -> np.ndarray:
         """Return the numbers, whole if all are. Known words for outcomes count as 1 and 0."""
@@ -146,7 +142,11 @@ class Column:
         ]
         declared = {text.removeprefix(f"{self.key}=") for text in self.reading.missing or ()}
         for cell in sorted(self.dropped.keys() - declared) if wordy else ():
-            if not self.source.quotes(wordy[0]) or cell != "NA" or self.source.quotes(cell):
+            if (
+                cell != "NA"
+                or self.source.quotes(cell)
+                or not all(map(self.source.quotes, wordy[:9]))
+            ):
                 self.refuse(
                     cell, "could be a label or missing. Give `missing`, or `missing ` to keep it."
                 )
@@ -182,7 +182,8 @@ class Column:
         named = " and ".join(map(repr, common))
         for cell in (cell for cell, label in labels.items() if label not in common):
             hint = " If these are counts, give the trials too." * all(map(is_number, labels))
-            self.refuse(cell, f"is a third label, beside {named}. Give `missing` or `skip`.{hint}")
+            options = "Give `missing`, `skip` or `header`."
+            self.refuse(cell, f"is a third label, beside {named}. {options}{hint}")
         self._check_dropped(common * (len(common) == 1))
         ones = [label for label in common if label == success]
         ones = ones or [s for s in common if success is not None and loosely(s) == loosely(success)]

@@ -27,8 +27,10 @@ def _holds_counts(column: Column) -> bool:
 
 
 def _is_categorical(column: Column) -> bool:
+    """Whether it holds words, consecutive numbers, or two numbers that recur."""
     steps = np.diff(np.sort(column.values))
-    return len(steps) > 0 and bool(np.isnan(steps).all() or (steps == 1).all())
+    two = len(steps) == 1 and len(column.codes) > 2
+    return len(steps) > 0 and bool(two or np.isnan(steps).all() or (steps == 1).all())
 
 
 @np.errstate(invalid="ignore")

@@ -56,6 +56,7 @@ def _by_name(source: Source, heads: Heads, wanted: set[str], line: int | None) -
         found = len(wanted & {*map(folded, layout.names.values())})
         fits = bool(source.grid) or layout.width in (1, _usual_width(layout.below))
         unspaced = layout.delimiter != " " or not found or 0 not in layout.names
+        # Spaces part fields only if nothing else does. The fullest line wins, and then the first.
         return found, fits, unspaced, found and len(layout.names), -layout.start, layout.width
 
     layouts = [
@@ -94,6 +95,7 @@ def _by_position(source: Source, delimiter: str, rows: list[Row]) -> Layout:
         narrow = len(texts) < filled and (len(texts) == 1 or row.width < width - 1)
         if (narrow or (filled == 1 and lone)) and False not in votes:
             continue
+        # One number on the line outweighs all names, and one familiar value outweighs two.
         against = len(votes) * any(map(is_number, texts)) + 2 * votes.count(False)
         layout = _under(source, delimiter, row, below)
         if layout.width > row.width or votes.count(True) > against:
@@ -118,7 +120,7 @@ def find_layout(source: Source, keys: list[Key], reading: Reading) -> Layout:
         ]
     delimiter = max(heads, key=lambda d: _usual_width(heads[d]) > 1)
     if not (rows := heads[delimiter]):
-        raise InputError("it has no rows and no columns.")
+        raise InputError(f"it has no rows and no columns{f' from line {line} on' * bool(line)}.")
     if line or wanted or not rows[0].line:
         heads = heads if wanted else {delimiter: rows}
         return _by_name(source, heads, wanted, line if rows[0].line else 0)

@@ -96,7 +96,7 @@ def read_table(path: Path, keys: list[Key], groups: Collection[Key], reading: Re
         )
     columns = {column.key: column.take(complete).without_errors() for column in read}
     amounts = read[-1:] if counted else [column for column in read if column.key not in groups]
-    if any((np.isfinite(c.values) & ~np.isin(c.values, (0, 1, 2))).any() for c in amounts):
+    if any(np.isfinite(column.values).any() for column in amounts):
         _refuse_totals(amounts, [column for column in every if column not in amounts], complete)
     counts = columns.pop(counted[0]).numbers(counts=True) if counted else None
     others = [column.take(complete) for column in every[len(asked) :]]

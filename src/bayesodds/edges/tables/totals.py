@@ -103,11 +103,26 @@ def _copies(columns: list[_Amounts], label: Column) -> list[int]:
     return [row for row in rows if set() < words[label.codes[row - 1]] < words[label.codes[row]]]
 
 
+def _ends_in_a_stranger(amounts: list[Column], labels: list[Column]) -> bool:
+    """Even a sum of 0 or 1 is telling in the one row with a label among numbers or repeats."""
+    numeric = [column for column in amounts if np.isfinite(column.values[column.codes[-1]])]
+    sums = (np.nansum(c.values * np.bincount(c.codes)) - 2 * c.values[c.codes[-1]] for c in numeric)
+    return (bool(numeric) and not any(sums)) and any(
+        np.isnan(c.values[c.codes[-1]])
+        and c.codes[-1] not in c.codes[:-1]
+        and 2 * np.isnan(c.values).sum() <= len(c.codes) > 2
+        for c in labels
+    )
+
+
 @np.errstate(all="ignore")
 def find_totals(amounts: list[Column], labels: list[Column]) -> Array:
     """Return for each row whether it is a sum or a mean of others."""
-    columns, size = [*map(_Amounts, amounts)], len(amounts[0].codes)
-    found = np.zeros(size, bool)
+    found = np.zeros(size := len(amounts[0].codes), bool)
+    found[-1] = _ends_in_a_stranger(amounts, labels)
+    if all(np.isin(np.nan_to_num(column.values), (0, 1, 2)).all() for column in amounts):
+        return found  # such numbers are each other's sums all the time
+    columns = [*map(_Amounts, amounts)]
     if not labels and sum(column.most.max() for column in columns) < _ENOUGH:
         return found  # no row can stand out
     anywhere, at_an_end = np.full((2, size), np.log2(size) + 2, "f4")

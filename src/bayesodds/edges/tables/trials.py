@@ -38,8 +38,8 @@ class TrialsFile:
     def read(self) -> Trials:
         if self.trials is not None and (self.success is not None or self.column is None):
             raise InputError("With --trials, give the --column that counts hits, and no --success.")
-        if self.group is not None and self.column is None:
-            raise InputError("With --group, give the --column of outcomes too.")
+        if (self.group, self.reading.counts) != (None, None) and self.column is None:
+            raise InputError("With --group or --counts, give the --column of outcomes too.")
         with blaming_file(self.path, self.reading):
             return self._read()
 
