@@ -120,7 +120,8 @@ def compare(
         >>> bo.compare(models, {"successes": 6, "trials": 9}).bayes_factor("tails", "heads")
         BF(tails : heads) = 0.2135, log -1.543994: substantial evidence for heads
     """
-    request = Request(method, seed, target_se, on_failure, METHOD_NAMES + INDEX_METHOD_NAMES)
+    methods = METHOD_NAMES + INDEX_METHOD_NAMES
+    request = Request(method, seed, target_se, on_failure, methods, needs_data=not prior_only)
     _check_form(models, index, prior, posterior)
     joint = method in INDEX_METHOD_NAMES
     if not joint and pseudo_prior != "auto":

@@ -17,6 +17,7 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.inference import forecast
 from bayesodds.model.binding import BoundModel, Model, bind
 from bayesodds.model.build import build_target
+from bayesodds.model.forgotten_data import check_for_forgotten_data
 from bayesodds.numerics.scope import computing
 from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
 
@@ -46,6 +47,7 @@ class Request:
     target_se: float
     on_failure: str
     methods: tuple[str, ...] = tuple(METHODS)
+    needs_data: bool = True
 
     def __post_init__(self) -> None:
         if self.method in INDEX_METHOD_NAMES and self.method not in self.methods:
@@ -74,6 +76,8 @@ class Request:
             forecast.before_checks(target, self.method)
             problem.check()
             forecast.after_checks(target, self.method)
+            if self.needs_data:
+                check_for_forgotten_data(model, target.layout)
             check_prior_mass(model, target)
             check_propriety(problem)
         return problem

@@ -5,8 +5,10 @@ import numpy as np
 from bayesodds.errors import ModelError
 from bayesodds.estimators import auto, prior
 from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.propriety import check_propriety
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.prior_terms import prior_factors
+from bayesodds.model.improper import refuse_improper
+from bayesodds.model.prior_terms import flat_without_a_factor, prior_factors
 from bayesodds.model.target import Target
 
 _TARGET_SE = 0.002
@@ -22,11 +24,18 @@ def check_prior_mass(bound: BoundModel, target: Target) -> None:
     factors = prior_factors(bound, target)
     improper = [latent.name for latent in layout.latents if latent.improper]
     unvouched = [one.name for one in layout.latents if not one.vouched and not one.improper]
+    flat = [latent.name for latent in layout.latents if latent.flat]
+    for name in flat_without_a_factor(bound, target, factors):
+        refuse_improper(name)
     if not factors and not unvouched:
         return
     ignored = {name for name, _ in layout.observed if name not in factors}
     without_data = bound.edited(ignored=frozenset(ignored), made_proper=frozenset(improper))
     problem = Problem(without_data, np.random.default_rng(0), _TARGET_SE, None, lambda _: None)
+    try:
+        check_propriety(problem, "flat")
+    except ModelError:
+        refuse_improper(flat[0])
     # A user's `sample` need not agree with their `log_prob`, so only a factor can be averaged.
     averaged = not unvouched and problem.target.dim and problem.target.layout.can_draw_prior
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
@@ -41,9 +50,11 @@ def check_prior_mass(bound: BoundModel, target: Target) -> None:
             "distribution or an OrderedTransform, or subtract the log of that mass in the factor. "
             "If it is part of the likelihood, pass what it observes as data."
         )
-    if unvouched:
+    if flat:
+        causes.append(f"Without a factor of mass 1, the prior of {_quoted(flat)} is improper.")
+    if own := [name for name in unvouched if name not in flat]:
         causes.append(
-            f"Normalise the distribution of {_quoted(unvouched)} over its support. Ordering K "
+            f"Normalise the distribution of {_quoted(own)} over its support. Ordering K "
             "independent draws leaves 1/K! of their mass: add log K! or use an OrderedTransform."
         )
     raise ModelError(

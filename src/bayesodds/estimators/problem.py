@@ -13,12 +13,15 @@ from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
 from bayesodds.inference.modes import Modes, least_log_z
+from bayesodds.inference.noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.scouting import draw_pool
 from bayesodds.inference.search import find_modes
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.build import build_target, flattener
+from bayesodds.model.layout import Layout
+from bayesodds.model.rounding import NOISE
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
@@ -28,6 +31,11 @@ _LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26
 # An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
 MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
+_OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
+
+
+def _search_budget(target: Target) -> float:
+    return BUDGET_NANOSECONDS / (target.cost + _OVERHEAD) / 2
 
 
 class Fit(NamedTuple):
@@ -65,19 +73,34 @@ class Problem:
         _ = self._checked
 
     @property
-    def target(self) -> Target:
-        return self._checked[0]
+    def layout(self) -> Layout:
+        return self._checked[0].layout
 
     @cached_property
-    def modes(self) -> Modes:
+    def _searched(self) -> tuple[Target, Starts, Modes]:
+        """Search for modes. If rounding noise could pass for one, leave it out and search again."""
         target, starts = self._checked
         self.report("searching for modes")
-        return find_modes(target, starts, draw_pool(target, self.rng))
+        modes = find_modes(target, starts, draw_pool(target, self.rng), _search_budget(target))
+        if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
+            target = without_noise(target)
+            starts = find_starts(target, self.rng)
+            modes = find_modes(target, starts, draw_pool(target, self.rng), _search_budget(target))
+        return target, starts, modes
+
+    @property
+    def target(self) -> Target:
+        target = self._checked[0]
+        return self._searched[0] if target.may_cancel and target.dim else target
+
+    @property
+    def modes(self) -> Modes:
+        return self._searched[2]
 
     @cached_property
     def landscape(self) -> Landscape:
         """The target as the samplers see it. Its points differ from those of `target`."""
-        return recentre(*self._checked, self.modes, self.rng)
+        return recentre(*self._searched, self.rng)
 
     @cached_property
     def _floor(self) -> float:
@@ -100,7 +123,7 @@ class Problem:
     @property
     def pace(self) -> float:
         """Rough nanoseconds an evaluation, with the sampler's own part."""
-        return self.target.cost + 1000.0
+        return self.target.cost + _OVERHEAD
 
     @property
     def long_budget(self) -> float:
@@ -123,16 +146,29 @@ class Problem:
         """The sampling error to reach."""
         return float(np.sqrt(min(self.target_se, MOST_ERROR) ** 2 - DENSITY_ERROR**2))
 
-    def beyond_reach(self, points: Floats) -> list[str]:
-        """Return a failure for each site that has a posterior draw where its density is inexact."""
-        layout = self.target.layout
+    def scrutinise(self, target: Target, points: Floats) -> tuple[float, list[str]]:
+        """Return the error from the density's own digits, and what else is wrong at these draws.
+
+        `target` is `self.target` or the landscape's.
+        """
+        layout, error = target.layout, DENSITY_ERROR
         beyond = (
             (np.abs(points) > layout.by_coordinate("reach")).reshape(-1, layout.dim).any(axis=0)
         )
-        return [
+        failures = [
             f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
             for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
         ]
+        if target.may_cancel:
+            modes = self.modes if target is self.target else self.landscape.modes
+            error = max(error, error_from_noise(target, modes.found[0], points))
+        if error > max(min(self.goal / 3, NOISE), DENSITY_ERROR):
+            failures.append(
+                "part of the posterior lies where the model's density is lost in rounding. Write "
+                "a formula of your own with log1p, expm1 or a built-in distribution, and give a "
+                "rate near 0 or 1 as logits"
+            )
+        return error, [*failures, *self.modes.unconverged]
 
     def conclude(
         self,
@@ -147,11 +183,12 @@ class Problem:
     ) -> Evidence:
         """Apply the checks that all methods share. `points` has shape (chain, draw, dim)."""
         failures, layout = list(failures), target.layout
-        se = float(np.hypot(error, DENSITY_ERROR))
         if not np.isfinite(log_z):
             return Evidence(
                 float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",)
             )
+        rounding, faults = self.scrutinise(target, points)
+        se, failures = float(np.hypot(error, rounding)), faults + failures
         if not error <= self.goal and not failures:
             failures.append(
                 f"the standard error would not fall below {self.goal:.2g} "
@@ -159,8 +196,7 @@ class Problem:
             )
         if not failures and grid is None and log_z + 4 * se < self._floor:
             failures.append("the search found a mode with more mass than all the draws account for")
-        failures += self.beyond_reach(points)
-        if self._checked[1].log_lost > log_z + np.log(se):
+        if self._searched[1].log_lost > log_z + np.log(se):
             failures.append(
                 "part of the posterior lies where float64 cannot give the prior density"
             )

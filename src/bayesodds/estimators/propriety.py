@@ -1,36 +1,96 @@
 """Refuse an improper prior that the data do not make into a proper posterior."""
 
+from typing import NoReturn
+
+import jax
 import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.estimators.problem import Problem
+from bayesodds.inference.climbing import climb, no_slack
+from bayesodds.inference.modes import Mode
+from bayesodds.inference.search import batch_of_starts
+from bayesodds.model.target import Target
+from bayesodds.numerics.weights import Floats
 
 _LOG_STEPS = np.array([40.0, 80.0])  # far out for a log scale, and still within float64
-_DEPTH = 20.0  # nats; a lower floor may be only NumPyro's clamp on probabilities
 _WIDTHS = np.array([1e4, 1e8])
+_GONE, _LEFT = 25.0, 7.0  # nats below the bulk at which a walk ends, and at which its end is mass
+_MOST_STEPS = 120
 
 
-def check_propriety(problem: Problem) -> None:
-    """Follow each improper coordinate outward from the mode, and see that its mass dies away.
+def _refuse(target: Target, axis: int) -> NoReturn:
+    raise ModelError(
+        f"The posterior of {str(target.layout.by_coordinate('name')[axis])!r} is improper too: "
+        "the data leave it infinite mass toward one end, or nearly so. Give it a proper prior."
+    )
 
-    Any floor has infinite mass, as that of a hierarchy's scale near 0 does under 1 / scale.
+
+def _has_a_floor(target: Target, mode: Mode, axis: int) -> bool:
+    """Any floor has infinite mass, as that of a hierarchy's scale near 0 does under 1 / scale."""
+    width = mode.widths[axis]
+    # The mass beyond a distance is about that distance times the density there.
+    distances = np.outer([-1, 1], [max(width / 4, 1) * _LOG_STEPS, width * _WIDTHS])
+    points = np.tile(mode.centre, (distances.size, 1))
+    points[:, axis] += distances.ravel()
+    near, far = target.log_joints(points).reshape(-1, 2).T
+    gain = np.log(distances[0, 1::2] / distances[0, ::2])
+    return bool((np.isfinite(near) & (far + np.tile(gain, 2) > near - 0.01)).any())
+
+
+def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats) -> np.ndarray:
+    """Walk outward along each axis, while the other coordinates follow the ridge.
+
+    The mass within a factor e of a distance is about that distance times the marginal density,
+    for which a variational fit of the other coordinates stands in.
     """
-    layout = problem.target.layout
-    if not layout.by_coordinate("improper").any():
+    rows, own = np.arange(len(axes)), np.eye(target.dim, dtype=bool)[axes]
+    centres, log_widths = (np.tile(v, (len(axes), 1)) for v in (mode.centre, np.log(mode.widths)))
+    steps, slopes = mode.widths[axes], np.zeros((2, *centres.shape))
+    slopes[0] = (mode.factor @ mode.factor[axes].T).T / (mode.factor[axes] ** 2).sum(axis=1)[
+        :, None
+    ]
+    distances, (last, bulk) = np.zeros(len(axes)), np.full((2, len(axes)), -np.inf)
+    walking = np.ones(len(axes), bool)
+    for _ in range(_MOST_STEPS):
+        guesses = np.stack([centres, log_widths]) + (signs * steps)[:, None] * slopes
+        guesses[1] = np.clip(guesses[1], -300, 300)
+        scales, slack = np.where(own, 0.0, np.exp(guesses[1])), no_slack(target, len(axes))
+        *found, heights = jax.device_get(climb(target, np.eye(target.dim), *guesses, scales, slack))
+        masses = heights - found[1][rows, axes] + np.log(distances + steps)
+        # A steep fall may only mean that the step left the ridge, so it is tried again, shorter.
+        taken = walking & ((masses > last - 8) | (steps < 0.02 * distances))
+        moves = (np.stack(found) - [centres, log_widths]) / (signs * steps)[:, None]
+        slopes[:, taken], centres[taken], log_widths[taken] = (
+            moves[:, taken],
+            *(f[taken] for f in found),
+        )
+        distances, last = distances + taken * steps, np.where(taken, masses, last)
+        steps, bulk = (
+            np.where(taken, np.minimum(2 * steps, distances), steps / 3),
+            np.fmax(bulk, last),
+        )
+        out_of_digits = (np.exp(log_widths) < 1e-11 * np.abs(centres)).any(axis=1)
+        walking &= (last > bulk - _GONE) & ~out_of_digits & (distances < 1e9 * mode.widths[axes])
+        if not walking.any():
+            break
+    return last > bulk - _LEFT
+
+
+def check_propriety(problem: Problem, kind: str = "improper") -> None:
+    """Follow each coordinate of that kind outward from the mode, and see its mass die away."""
+    if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
-    widths = mode.widths
-    for axis in np.flatnonzero(layout.by_coordinate("improper")):
-        # The mass beyond a distance is about that distance times the density there.
-        distances = np.outer(
-            [-1, 1], [max(widths[axis] / 4, 1) * _LOG_STEPS, widths[axis] * _WIDTHS]
-        )
-        points = np.tile(mode.centre, (distances.size, 1))
-        points[:, axis] += distances.ravel()
-        near, far = target.log_joints(points).reshape(-1, 2).T
-        gain = np.log(distances[0, 1::2] / distances[0, ::2])
-        if ((near > mode.peak - _DEPTH) & (far + np.tile(gain, 2) > near - 0.01)).any():
-            raise ModelError(
-                f"The posterior of {str(layout.by_coordinate('name')[axis])!r} is improper too: "
-                "the data leave it infinite mass toward one end. Give it a proper prior."
-            )
+    for axis in axes:
+        if _has_a_floor(target, mode, axis):
+            _refuse(target, axis)
+    walks, size = (
+        np.array([(axis, sign) for axis in axes for sign in (-1, 1)]),
+        batch_of_starts(target),
+    )
+    with np.errstate(all="ignore"):
+        for first in range(0, len(walks), size):
+            some, signs = np.resize(walks[first : first + size], (size, 2)).T
+            for axis in some[_never_dies_away(target, mode, some, signs)]:
+                _refuse(target, axis)

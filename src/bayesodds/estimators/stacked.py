@@ -17,7 +17,7 @@ from bayesodds.inference.stack_fit import (
     log_joints,
     refit,
 )
-from bayesodds.model.indices import is_out_of_bounds
+from bayesodds.model.indices import is_out_of_range
 from bayesodds.model.stack import Stack
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats, log_mean_exp
@@ -39,7 +39,7 @@ class Estimates(NamedTuple):
 def _faults(target: Target, point: Array, seeds: Array) -> Array:
     """Return the share of prior draws with each finding, then whether an index is too large."""
     findings = target.map(lambda seed: target.forwards(target.arguments, seed)[1], seeds)
-    beyond = is_out_of_bounds(target.density, target.arguments, target.centring, point)
+    beyond = is_out_of_range(target.density, target.arguments, target.centring, point)
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
 
 

@@ -33,7 +33,7 @@ def before_checks(target: Target, method: str) -> None:
 def after_checks(target: Target, method: str) -> None:
     if not target.dim or method == "exact" or not _is_new(jax.tree.structure(target), method):
         return
-    climbing.compile_ahead(target, search.together(target))
+    climbing.compile_ahead(target, search.batch_of_starts(target))
     target.compile_later_calls()
     if _needs_a_proposal(target, method):
         transport.compile_ahead(target.layout)

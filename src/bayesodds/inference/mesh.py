@@ -74,12 +74,16 @@ def _place(modes: list[Mode], count: int) -> Mesh:
 
 
 def _refinement_error(mass: Floats) -> float:
-    """Return the largest relative error among the grids of twice the spacing."""
-    offsets = product((0, 1), repeat=mass.ndim)
-    return max(
-        abs(2**mass.ndim * mass[tuple(slice(o, None, 2) for o in offset)].sum() - 1)
-        for offset in offsets
-    )
+    """Return the largest relative error among the grids of about twice the spacing.
+
+    Those of exactly twice agree whenever an even number of nodes lie between two steps in the
+    density. The Fourier terms just below the highest stand for slightly other spacings.
+    """
+    offsets, axes = product((0, 1), repeat=mass.ndim), range(mass.ndim)
+    halved = [2**mass.ndim * mass[tuple(slice(o, None, 2) for o in at)].sum() - 1 for at in offsets]
+    spectra = [np.fft.rfft(mass.sum(tuple(k for k in axes if k != axis))) for axis in axes]
+    nearby = [spectrum[-max(len(spectrum) // 16, 2) :] for spectrum in spectra]
+    return float(np.abs(np.concatenate([halved, *nearby])).max())
 
 
 class Quadrature(NamedTuple):

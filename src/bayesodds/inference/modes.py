@@ -34,10 +34,16 @@ class Mode:
 
 @dataclass(frozen=True)
 class Modes:
-    """The modes that matter, heaviest first. `failures` says if others were probably missed."""
+    """The modes that matter, heaviest first. `failures` says if others were probably missed.
+
+    `unconverged` says if those may be so narrow that no method would meet them. An axis that is
+    `rugged` has many local maxima, though only these may matter.
+    """
 
     found: list[Mode]
     failures: tuple[str, ...]
+    unconverged: tuple[str, ...] = ()
+    rugged: bool = False
 
 
 def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:

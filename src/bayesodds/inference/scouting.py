@@ -8,8 +8,9 @@ from bayesodds.inference.modes import Mode
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
-_NANOSECONDS = 5e7  # for a pool of prior draws
-_SCAN_NANOSECONDS = 1e9
+_POOL = 4096  # prior draws
+_SCANNED = 64  # values of each coordinate
+_MOST_NUMBERS = 2**22  # in the points of one scan
 _MOST_MIRRORS = 63
 _VALLEY = 2.0  # nats
 _DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
@@ -17,8 +18,7 @@ _DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
 
 def draw_pool(target: Target, rng: np.random.Generator) -> Floats:
     """Return many more prior draws than could be climbed from."""
-    count = int(np.clip(_NANOSECONDS / target.cost, 64, min(2**14, 2**20 / target.dim)))
-    points = target.prior_draws(count, rng)[0]
+    points = target.prior_draws(_POOL, rng)[0]
     return points[np.isfinite(points).all(axis=1)]
 
 
@@ -66,20 +66,30 @@ def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
     return [(sizes[s.argmax()], s.max() - masses[own]) for s in sides if np.isfinite(s.max())]
 
 
-def humps(target: Target, pool: Floats, centre: Floats, peak: float) -> Floats:
-    """Move each coordinate of a mode across its prior, and return the tops beyond a valley."""
-    count = int(min(_SCAN_NANOSECONDS / (target.cost * target.dim), 2**22 / target.dim**2, 64))
-    if count < 8:
-        return pool[:0]
-    values = np.quantile(pool, (np.arange(count) + 0.5) / count, axis=0)
+def along_axes(target: Target, centre: Floats, axes: np.ndarray, values: Floats) -> Floats:
+    """Return the heights as each of these axes of a point takes its row of values."""
+    every, which, heights = values.ravel(), np.repeat(axes, values.shape[1]), []
+    for start in range(0, len(every), size := max(_MOST_NUMBERS // target.dim, 1)):
+        points = np.tile(centre, (len(part := every[start : start + size]), 1))
+        points[np.arange(len(part)), which[start : start + size]] = part
+        heights.append(target.log_joints(points))
+    return np.concatenate(heights).reshape(values.shape)
+
+
+def across_the_prior(pool: Floats, centre: Floats) -> Floats:
+    """Return sorted values for each coordinate of a mode, its own among them."""
+    values = np.quantile(pool, (np.arange(_SCANNED) + 0.5) / _SCANNED, axis=0)
     # A narrow prior far from the mode leaves no value in the valley between them.
     halfway = (np.median(values, axis=0) + centre) / 2
-    values = np.sort(np.vstack([values, halfway, centre]), axis=0).T
-    points = np.tile(centre, (*values.shape, 1))
-    points[np.arange(target.dim), :, np.arange(target.dim)] = values
-    heights = target.log_joints(points.reshape(-1, target.dim)).reshape(values.shape)
+    return np.sort(np.vstack([values, halfway, centre]), axis=0).T
+
+
+def humps(values: Floats, heights: Floats, centre: Floats, peak: float) -> Floats:
+    """Return the highest point beyond a valley along each axis, from the heights at the values."""
     beyond = _beyond_valleys(heights, values - centre[:, None])
     beyond[heights < peak - _DEPTH] = -np.inf
     tops = beyond.max(axis=1)
     axes = np.argsort(-tops)[: np.isfinite(tops).sum()]
-    return points[axes, beyond.argmax(axis=1)[axes]]
+    points = np.tile(centre, (len(axes), 1))
+    points[np.arange(len(axes)), axes] = values[axes, beyond.argmax(axis=1)[axes]]
+    return points

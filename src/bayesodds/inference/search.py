@@ -5,15 +5,17 @@ from functools import partial
 import numpy as np
 
 from bayesodds.errors import ModelError
-from bayesodds.inference import scouting
+from bayesodds.inference import rugged, scouting
 from bayesodds.inference.climbing import MOST_PROBED, climb, converge, measure_mode, probe_widths
 from bayesodds.inference.conflict import follow_the_data
 from bayesodds.inference.modes import NEGLIGIBLE, Mode, Modes
-from bayesodds.inference.starts import Starts, is_cheap_to_search
+from bayesodds.inference.starts import Starts
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
 MAX_MODES = 32
+_ROUND, _MOST_ROUNDS = 32, 16  # starts, and rounds of them
+_CLIMB_COST = 1000  # evaluations, roughly
 _LEAST_HITS = 4
 _MIXTURE_HITS = 12  # so that one of two labellings is missed but once in 2,000
 
@@ -37,9 +39,9 @@ def _record(
     target: Target, modes: list[Mode], centres: Floats, log_widths: Floats, heights: Floats
 ) -> None:
     """Count each optimum toward the mode that it repeats, or add it as a new one."""
-    peaks = target.log_joints(centres) if len(centres) else heights
+    peaks, known = target.log_joints(centres) if len(centres) else heights, len(modes)
     for centre, log_width, height, peak in zip(centres, log_widths, heights, peaks, strict=True):
-        if height < heights[0] - 2 * NEGLIGIBLE or len(modes) > 4 * MAX_MODES:
+        if height < heights[0] - 2 * NEGLIGIBLE or len(modes) - known > 2 * MAX_MODES:
             break
         nearest = sorted(modes, key=lambda mode: float(mode.distance(centre)))[:2]
         same = next((m for m in nearest if _same_hill(target, m, centre, log_width, peak)), None)
@@ -57,32 +59,38 @@ def _alike(first: Mode, second: Mode) -> bool:
     return bool(abs(np.log(first.widths / second.widths).mean()) < 0.7)
 
 
-def together(target: Target) -> int:
-    """Return how many starts climb in one batch."""
-    return 32 if is_cheap_to_search(target) else 8 if target.cost < 1e6 else 4
+def batch_of_starts(target: Target) -> int:
+    """Return how many starts climb in lock step. That costs time, and changes no finding."""
+    return _ROUND if target.cost < 1e5 and target.dim <= 30 else 8
 
 
 class _Search:
-    def __init__(self, target: Target, starts: Starts) -> None:
-        self._target, self._starts, self.modes = target, starts, list[Mode]()
-        self.together = together(target)
+    def __init__(self, target: Target, starts: Starts, budget: float) -> None:
+        self._target, self._starts, self._budget = target, starts, budget
+        self.modes, self.unconverged, self.rugged = list[Mode](), list[str](), False
+        self._batch = batch_of_starts(target)
 
     @property
     def found(self) -> list[Mode]:
         return [m for m in self.modes if m.log_mass >= self.modes[0].log_mass - NEGLIGIBLE]
 
     def _climb(self, points: Floats, scales: Floats, widths: Floats) -> None:
-        shape = self.together, self._target.dim
-        full = (np.resize(part, shape) for part in (points, scales, widths))
-        _record(self._target, self.modes, *converge(self._target, *full))
+        shape, ends = (self._batch, self._target.dim), []
+        parts = np.broadcast_arrays(points, scales, widths)
+        for first in range(0, len(points), self._batch):
+            full = (np.resize(part[first : first + self._batch], shape) for part in parts)
+            ends.append(converge(self._target, *full))
+        centres, log_widths, heights = map(np.concatenate, zip(*ends, strict=True))
+        order = np.argsort(-heights, kind="stable")
+        _record(self._target, self.modes, centres[order], log_widths[order], heights[order])
 
     def climb(self, points: Floats) -> None:
-        if len(points):
+        if len(points := points[:_ROUND]):
             self._climb(points, self._starts.scale, 0.01 * np.minimum(self._starts.scale, 1.0))
 
     def climb_gently(self, points: Floats, mode: Mode) -> None:
         """An ordinary climb leaps off a spike. Widths are measured where points leave `mode`."""
-        if not len(points := points[: self.together]):
+        if not len(points := points[:_ROUND]):
             return
         widths, least = np.tile(mode.widths, (len(points), 1)), 1e-9 * self._starts.scale
         for point, width in zip(points, widths, strict=True):
@@ -101,7 +109,7 @@ class _Search:
 
     def follow_the_data(self) -> None:
         target, known = self._target, [(mode, mode.hits) for mode in self.modes]
-        shape = self.together, target.dim
+        shape = self._batch, target.dim
         centres = np.resize([mode.centre for mode in self.found], shape)
         widths = np.resize([mode.widths for mode in self.found], shape)
         lap = partial(climb, target, np.eye(target.dim))
@@ -113,65 +121,99 @@ class _Search:
             mode.hits = hits
 
     def scout(self, pool: Floats) -> None:
-        target, peak = self._target, max(mode.peak for mode in self.modes)
-        if target.cost < 1e6:
-            self.climb(pool[self._unexplained(pool)])
-        if is_cheap_to_search(target):
-            points = self._starts.points
-            above = points[target.log_joints(points) > peak + 1]
-            self.climb_gently(above[:: len(above) // 4 + 1], self.modes[0])
+        points, peak = self._starts.points, max(mode.peak for mode in self.modes)
+        self.climb(pool[self._unexplained(pool)])
+        above = points[self._target.log_joints(points) > peak + 1]
+        self.climb_gently(above[:: len(above) // 4 + 1], self.modes[0])
+
+    def _climb_every_peak(self, mode: Mode, axis: int, values: Floats) -> None:
+        def height_at(values: Floats) -> Floats:
+            self._budget -= len(values)
+            if self._budget < 0:
+                raise rugged.UnresolvedError
+            return scouting.along_axes(self._target, mode.centre, np.array([axis]), values[None])[0]
+
+        self.rugged = True
+        try:
+            places, spacings = rugged.local_maxima(height_at, values)
+            if (cost := len(places) * _CLIMB_COST) > self._budget:
+                raise rugged.UnresolvedError
+        except rugged.UnresolvedError:
+            name = str(self._target.layout.by_coordinate("name")[axis])
+            self.unconverged.append(
+                f"the density has more local maxima along {name!r} than the search can climb "
+                "within the work budget. Narrow its prior, or split it into ranges"
+            )
+            return
+        points, widths = (np.tile(row, (len(places), 1)) for row in (mode.centre, mode.widths))
+        points[:, axis], widths[:, axis], self._budget = places, spacings / 4, self._budget - cost
+        if len(places):
+            self._climb(points, widths, widths)
+        for known in self.modes:  # none of them was reached by luck
+            known.hits = max(known.hits, _MIXTURE_HITS)
+
+    def _scan_from(self, mode: Mode, pool: Floats) -> None:
+        target, thorough = self._target, mode is self.modes[0] and self._budget != 0
+        for size, gain in scouting.other_sizes(target, mode):
+            factors = size * mode.factor, mode.unfactor / size
+            twin = Mode(mode.centre, *factors, mode.log_mass + gain, mode.peak, _MIXTURE_HITS, True)
+            if not any(m.distance(twin.centre) < 2 and _alike(m, twin) for m in self.modes):
+                self.modes[:] = sorted([*self.modes, twin], key=lambda m: -m.log_mass)
+        values = scouting.across_the_prior(pool, mode.centre)
+        heights = scouting.along_axes(target, mode.centre, np.arange(target.dim), values)
+        tops = np.concatenate(
+            [
+                scouting.mirror_images(target, mode.centre, mode.peak),
+                scouting.humps(values, heights, mode.centre, mode.peak),
+            ]
+        )
+        known = np.min([m.distance(tops) for m in self.modes], axis=0) < 3
+        self.climb_gently(tops[~known], mode)
+        for axis in np.flatnonzero(rugged.is_unresolved(heights).any(axis=1)) if thorough else ():
+            ends = pool[:, axis].min(), pool[:, axis].max()
+            if not self.unconverged:
+                self._climb_every_peak(mode, axis, np.union1d(values[axis], ends))
 
     def scan(self, pool: Floats) -> None:
         """Look along the axes through each mode, and through those which that turns up."""
-        while len(found := self.found) <= MAX_MODES:
-            if (mode := next((m for m in found if not m.scanned), None)) is None:
+        while len(pool) and not self.unconverged:
+            # With too many modes to list, the heaviest must still be shown to be the heaviest.
+            waiting = found if len(found := self.found) <= MAX_MODES else found[:1]
+            if (mode := next((m for m in waiting if not m.scanned), None)) is None:
                 return
             mode.scanned = True
-            if not len(pool):
-                return
-            for size, gain in scouting.other_sizes(self._target, mode):
-                factors = size * mode.factor, mode.unfactor / size
-                twin = Mode(
-                    mode.centre, *factors, mode.log_mass + gain, mode.peak, _MIXTURE_HITS, True
-                )
-                if not any(m.distance(twin.centre) < 2 and _alike(m, twin) for m in self.modes):
-                    self.modes[:] = sorted([*self.modes, twin], key=lambda m: -m.log_mass)
-            tops = np.concatenate(
-                [
-                    scouting.mirror_images(self._target, mode.centre, mode.peak),
-                    scouting.humps(self._target, pool, mode.centre, mode.peak),
-                ]
-            )
-            known = np.min([m.distance(tops) for m in self.modes], axis=0) < 3
-            self.climb_gently(tops[~known], mode)
+            self._scan_from(mode, pool)
+
+    def result(self, *failures: str) -> Modes:
+        return Modes(self.found[:MAX_MODES], failures, tuple(self.unconverged), self.rugged)
 
 
-def find_modes(target: Target, starts: Starts, pool: Floats) -> Modes:
+def find_modes(target: Target, starts: Starts, pool: Floats, budget: float = 0.0) -> Modes:
     """Search until every mode that matters has been reached several times.
 
-    `pool` holds prior draws, in which to look for signs of further modes.
+    `pool` holds prior draws, in which to look for signs of further modes. Rugged axes get `budget`
+    evaluations. With none, they are taken to have been searched in other coordinates.
     """
-    search = _Search(target, starts)
-    size, found = search.together, list[Mode]()
-    for first in range(0, min(len(starts.points), 16 * size), size):
-        search.climb(starts.points[first : first + size])
+    search, found = _Search(target, starts, budget), list[Mode]()
+    for number, first in enumerate(range(0, len(starts.points), _ROUND)[:_MOST_ROUNDS]):
+        search.climb(starts.points[first : first + _ROUND])
         if search.modes and not found:
             search.scout(pool)
-            if len(starts.points) > 1:  # a lone start is a known mode, in new coordinates
+            if len(starts.points) > 1:  # a single start is a known mode, in new coordinates
                 search.follow_the_data()
         search.scan(pool)
         if len(found := search.found) > MAX_MODES:
-            return Modes(found[:MAX_MODES], (f"the posterior has more than {MAX_MODES} modes",))
+            return search.result(f"the posterior has more than {MAX_MODES} modes")
         heavy = [mode for mode in found if mode.log_mass >= found[0].log_mass - NEGLIGIBLE / 2]
         rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
         alone = len(found) == 1 and (not target.layout.mixes or found[0].hits >= _MIXTURE_HITS)
-        if alone or (len(found) > 1 and not rare and first >= 2 * size):
-            return Modes(found, ())
+        if alone or search.unconverged or (len(found) > 1 and not rare and number >= 2):
+            return search.result()
     if not found:
         raise ModelError(
             "The model's gradient is NaN or infinite at every starting point. Look for NaN in "
             "masked predictors, or for a jnp.where whose unused branch is not finite."
         )
     # Several modes that were barely reached suggest others that were not reached at all.
-    more = (f"the search found {len(found)} modes and there are probably more",)
-    return Modes(found, more if rare > 2 else ())
+    more = f"the search found {len(found)} modes and there are probably more"
+    return search.result(*[more] * (rare > 2))

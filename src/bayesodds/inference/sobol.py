@@ -50,4 +50,4 @@ class SobolNormals:
 
 def first_count(cost: float) -> int:
     """Return the points a replicate to begin with: more when the density is cheap."""
-    return 2048 if cost < 2e4 else 1024 if cost < 1e5 else 256
+    return 2048 if cost < 2e4 else 1024

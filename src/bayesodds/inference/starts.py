@@ -10,6 +10,8 @@ from bayesodds.model.indices import check_indices
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
+_DRAWS = 512
+
 
 @dataclass(frozen=True)
 class Starts:
@@ -23,10 +25,6 @@ class Starts:
     log_lost: float = -np.inf
 
 
-def is_cheap_to_search(target: Target) -> bool:
-    return target.cost < 1e5 and target.dim <= 30
-
-
 def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
     doubtful = prior[np.isneginf(heights) & np.isfinite(prior).all(axis=1)]
     if not len(doubtful) or not target.layout.can_draw_prior:
@@ -38,7 +36,7 @@ def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
 
 def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     """Scatter points, and refuse a model whose data or parameters prove invalid on the way."""
-    count = 512 if is_cheap_to_search(target) else 64
+    count = _DRAWS
     prior, findings = target.prior_draws(count, rng)
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
@@ -48,6 +46,8 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     points = np.concatenate([prior, box, aside])
     heights = target.log_joints(points)
     usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
+    if not target.dim:  # then data that are ruled out have an exact log Z of minus infinity
+        findings = {key: flags for key, flags in findings.items() if key[0] != "ruled-out"}
     raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
     best = points[np.where(usable, heights, -np.inf).argmax()]
     check_indices(target.density, target.arguments, target.centring, best)
@@ -65,10 +65,10 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     spread = np.clip(quartiles[1] - quartiles[0], 1e-100, 1e100)
     # Alternate the best with arbitrary ones, which may lie in other basins.
     groups = [ranked, rng.permutation(ranked[ranked < count]), rng.permutation(ranked)]
-    if is_cheap_to_search(target):  # and with the prior's outskirts, which few draws reach
-        drawn = ranked[ranked < count]
-        remoteness = np.abs((prior[drawn] - quartiles.mean(axis=0)) / spread).max(axis=1)
-        groups.append(drawn[np.argsort(-remoteness)][1::3])
+    # And with the prior's outskirts, which few draws reach.
+    drawn = ranked[ranked < count]
+    remoteness = np.abs((prior[drawn] - quartiles.mean(axis=0)) / spread).max(axis=1)
+    groups.append(drawn[np.argsort(-remoteness)][1::3])
     turns = np.concatenate([np.arange(len(group)) for group in groups])
     order = np.concatenate(groups)[np.argsort(turns, kind="stable")]
     order = order[np.sort(np.unique(order, return_index=True)[1])]

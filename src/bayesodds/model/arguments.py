@@ -16,6 +16,8 @@ from numpyro import handlers
 from bayesodds.errors import BayesOddsError, ModelError
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.outline import Outline, outline
+from bayesodds.model.rounding import UNTESTED
+from bayesodds.model.user_handlers import AsTheUserMeans
 
 T = TypeVar("T")
 
@@ -113,12 +115,13 @@ def trace_with_arguments(
             hyperparameters, data, weights, positional, pinned = jax.tree.unflatten(
                 structure, merged
             )
-            model = bound.function
+            model = AsTheUserMeans(bound.function)
             if any(edits):
                 model = handlers.substitute(
                     model, substitute_fn=partial(edits.apply, pinned, weights)
                 )
-            return model(*positional, **data, **hyperparameters)
+            with jax.named_scope(UNTESTED):
+                return model(*positional, **data, **hyperparameters)
 
         return Call(run, [arrays[i] for i in order], tuple(names[i] for i in order))
 

@@ -18,7 +18,9 @@ from bayesodds.model.checks import Findings
 from bayesodds.model.density import audit_enumeration, evaluate
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.program import Program
-from bayesodds.model.routine import Routine, tracing
+from bayesodds.model.repairs import tracing
+from bayesodds.model.rounding import may_cancel
+from bayesodds.model.routine import Routine
 from bayesodds.model.target import Target
 from bayesodds.numerics.batches import batch_size
 
@@ -62,6 +64,7 @@ def _trace_target(call: Call) -> Target:
         layout,
         cost + 50.0 * layout.dim + 50.0,
         batch_size(largest, factorisation),
+        may_cancel=layout.fragile or may_cancel(density),
     )
 
 

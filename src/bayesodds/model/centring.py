@@ -14,17 +14,15 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from numpyro.distributions.util import sum_rightmost
 
-from bayesodds.model.distributions import is_known_to_be_normalised, unwrap
-from bayesodds.model.placing import place, stick_shapes
+from bayesodds.model.atoms import has_atoms, place_with_atoms
+from bayesodds.model.distributions import unwrap
+from bayesodds.model.placing import LOCATION_SCALE, log_density_at_offset, place, stick_shapes
 from bayesodds.numerics.weights import Floats
 
 _TAIL_ONSET = 2.0  # in prior scales
 _MOST_UNROLLED = 6
-_LOCATION_SCALE = (
-    *(dist.Normal, dist.LogNormal, dist.StudentT, dist.Cauchy, dist.Laplace, dist.Logistic),
-    *(dist.Gumbel, dist.SoftLaplace, dist.AsymmetricLaplace),
-)
 _TRUNCATED = (
     dist.LeftTruncatedDistribution,
     dist.RightTruncatedDistribution,
@@ -131,7 +129,7 @@ def _within_bounds(cut: Any) -> tuple[Array, Array]:
 def _location_and_scale(base: Any, free: Array, centring: Centring) -> tuple[Any, Any] | None:
     """Return those of the prior on the unconstrained scale. Rough values will do."""
     kind = type(base)
-    if kind in _LOCATION_SCALE:
+    if kind in LOCATION_SCALE:
         return base.loc, base.scale
     if kind in (dist.Beta, dist.BetaProportion):
         a, b = base.concentration1, base.concentration0
@@ -139,7 +137,7 @@ def _location_and_scale(base: Any, free: Array, centring: Centring) -> tuple[Any
     if kind is dist.Dirichlet:
         a, b, offsets = stick_shapes(base)
         return jnp.log(a / b) + offsets, jnp.sqrt(1 / a + 1 / b)
-    if kind in _TRUNCATED and type(base.base_dist) in _LOCATION_SCALE:
+    if kind in _TRUNCATED and type(base.base_dist) in LOCATION_SCALE:
         return _within_bounds(base)
     if kind is dist.ZeroSumNormal:
         return 0.0, jnp.expand_dims(base.scale, tuple(range(-base.event_dim, 0)))
@@ -165,7 +163,8 @@ def place_centred(
     found = None if centring is None else _location_and_scale(base, free, centring)
     # A prior that depends on a summed-out site has an extra axis, and no single location.
     if found is None or jnp.broadcast_shapes(free.shape, *map(jnp.shape, found)) != free.shape:
-        return *place(fn, free), PriorShape(*(jnp.full(free.shape, v) for v in (0.0, 1.0, 0.0)))
+        placed = (place_with_atoms if has_atoms(fn) else place)(fn, free)
+        return *placed, PriorShape(*(jnp.full(free.shape, v) for v in (0.0, 1.0, 0.0)))
     assert centring is not None
     location, scale = (jnp.broadcast_to(jnp.asarray(part, float), free.shape) for part in found)
     active = centring.active
@@ -183,10 +182,9 @@ def place_centred(
     value, log_density, log_jacobian = place(fn, origin + unit * standard)
     event_axes = tuple(range(-fn.event_dim, 0))
     log_volume = jnp.log(unit * slope).sum(event_axes)
-    # Deep in a funnel, value - location has no digits left.
-    if type(base) is dist.Normal and is_known_to_be_normalised(base):
-        residual = jnp.where(active, standard, (free - location) / scale)
-        log_density = (-(residual**2 + np.log(2 * np.pi)) / 2 - jnp.log(scale)).sum(event_axes)
+    exact = log_density_at_offset(base, jnp.where(active, scale * standard, free - location))
+    if exact is not None:
+        log_density = sum_rightmost(exact, fn.event_dim - base.event_dim)
     return (
         value,
         log_density + log_volume,

@@ -13,8 +13,9 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import is_identically_one
 
 from bayesodds.errors import ModelError
+from bayesodds.model.atoms import has_atoms, is_spike_and_slab
 from bayesodds.model.distributions import unwrap
-from bayesodds.model.improper import DECLARATION, is_declared, is_improper
+from bayesodds.model.improper import is_declared, is_improper, refuse_improper
 
 Site = dict[str, Any]
 # A finding is keyed by (kind, site, detail), and holds one truth value a prior draw.
@@ -63,14 +64,16 @@ def check_site(site: Site) -> None:
         _check_shape(site)
         return
     base = unwrap(site["fn"])[0]
-    if is_improper(site["fn"]) and (not is_declared(site) or base.support.is_discrete):
-        raise ModelError(
-            f"Site {name!r} has an improper or masked prior, so the marginal likelihood is "
-            "undefined. Give it a proper prior. Or, if it is a continuous nuisance parameter that "
-            f"all compared models share, say so with infer={{{DECLARATION!r}: True}}."
-        )
+    if is_improper(site["fn"]) and base.support.is_discrete:
+        refuse_improper(name)
     if isinstance(base, dist.Delta):
         raise ModelError(f"Site {name!r} is a latent Delta. Use numpyro.deterministic.")
+    if has_atoms(base) and not is_spike_and_slab(base):
+        raise ModelError(
+            f"The prior of {name!r} gives single values a probability, in a way that cannot be "
+            "integrated. Use a MixtureGeneral of scalar Deltas and continuous parts, or let a "
+            "Categorical site choose among the cases."
+        )
     if site["scale"] is not None and not is_identically_one(site["scale"]):
         raise ModelError(
             f"The prior of {name!r} is scaled, so its mass is not 1. Scale only observed sites."
@@ -108,6 +111,33 @@ def any_unmasked(flags: Any, event_dim: int, masks: list[Any]) -> Array:
     return reduce(jnp.logical_and, masks, flags).any()
 
 
+def _times_counted(site: Site) -> Array:
+    """Return how often each of the site's values enters the likelihood, given its masks."""
+    (base, masks), given = unwrap(site["fn"]), jnp.shape(site["value"])
+    kept = reduce(jnp.logical_and, masks, jnp.asarray(True))
+    shape = jnp.broadcast_shapes(given, site["fn"].shape())
+    kept = jnp.broadcast_to(jnp.expand_dims(kept, tuple(range(-base.event_dim, 0))), shape)
+    padded = (1,) * (len(shape) - len(given)) + given
+    return kept.sum([axis for axis, size in enumerate(padded) if size == 1]).reshape(given)
+
+
+def repeated_data(samples: list[Site], arguments: list[Any]) -> Findings:
+    """Return where a value counts twice: broadcast under a mask, or at a second site."""
+    by_array, findings = dict[int, list[Site]](), Findings()
+    for site in samples:
+        if site["is_observed"] and not is_factor(site) and jnp.size(site["value"]) > 1:
+            passed = any(site["value"] is argument for argument in arguments)
+            by_array.setdefault(id(site["value"] if passed else site), []).append(site)
+    for *others, site in by_array.values():
+        if others or unwrap(site["fn"])[1]:
+            twice = jnp.any(sum(map(_times_counted, (*others, site))) > 1)
+            # An array of ones or zeros may stand in for data at several sites, as in JAGS.
+            varied = jnp.any(site["value"] != jnp.ravel(site["value"])[0]) | (not others)
+            names = "".join(f", and at {other['name']!r}" for other in others[:3])
+            findings["twice", site["name"], names] = twice & varied
+    return findings
+
+
 def _parameter_findings(name: str, fn: Any, masks: list[Any]) -> Iterator[tuple[Any, Array]]:
     for parameter, value in vars(fn).items():
         constraint = fn.arg_constraints.get(parameter)
@@ -136,12 +166,20 @@ def inspect_site(site: Site) -> Findings:
     findings = dict(_parameter_findings(name, base, masks))
     if site["is_observed"]:
         findings["nan", name, ""] = any_unmasked(jnp.isnan(value), base.event_dim, masks)
-        outside = jnp.logical_not(base.support(value))
+        censored = isinstance(base, dist.IntervalCensoredDistribution)  # its value is two ends
+        outside = jnp.logical_not((base._validate_sample if censored else base.support)(value))
         # A user's log_prob may well be finite outside the support that its class declares.
         kind = "fixed-support" if base.support is type(base).support else "support"
         findings[kind, name, type(base).__name__] = any_unmasked(outside, 0, masks)
+        if isinstance(base, dist.BernoulliProbs | dist.BinomialProbs):
+            failed = value < getattr(base, "total_count", 1)
+            ruled_out = ((base.probs == 0) & (value > 0)) | ((base.probs == 1) & failed)
+            findings["ruled-out", name, ""] = any_unmasked(ruled_out, 0, masks)
     elif masks and not (
-        base.support.is_discrete or name.endswith("_unobserved") or is_declared(site)
+        base.support.is_discrete
+        or name.endswith("_unobserved")
+        or is_declared(site)
+        or is_improper(site["fn"])
     ):
         findings["masked", name, ""] = jnp.logical_not(
             reduce(jnp.logical_and, masks, jnp.asarray(True))
@@ -160,8 +198,15 @@ _MESSAGES = {
     "Constrain the prior, or use a link function.",
     "fixed-support": _OUTSIDE,
     "support": _OUTSIDE,
+    "ruled-out": "A rate of exactly 0 or 1 makes the data at site {site!r} impossible, whatever "
+    "the parameters.",
+    "twice": "Some of the data at site {site!r} are counted more than once{detail}. "
+    "Check the masks, and look for a one-column matrix in place of a vector.",
     "nan-factor": "The factor {site!r} is NaN. Check the data that feed it.",
 }
+
+_LEAST_SHARES = {"crossed": _MOST_INVALID_SHARE, "masked": 1e-9, "twice": 1e-9}  # of prior draws
+_UNLESS_POSSIBLE = ("support", "nan-factor", "ruled-out")
 
 
 def raise_findings(findings: Findings, sites: tuple[str, ...], possible: bool) -> None:
@@ -171,7 +216,7 @@ def raise_findings(findings: Findings, sites: tuple[str, ...], possible: bool) -
             for (found, where, detail), flags in findings.items():
                 if (found, where) != (kind, site):
                     continue
-                least = {"crossed": _MOST_INVALID_SHARE, "masked": 1e-9}.get(kind, 1.0)
+                least = _LEAST_SHARES.get(kind, 1.0)
                 # Support may depend on a latent, and few prior draws may then cover the data.
-                if np.mean(flags) >= least and not (possible and kind in ("support", "nan-factor")):
+                if np.mean(flags) >= least and not (possible and kind in _UNLESS_POSSIBLE):
                     raise ModelError(message.format(site=site, detail=detail))

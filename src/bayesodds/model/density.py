@@ -13,11 +13,18 @@ from numpyro.infer.util import compute_log_probs
 
 from bayesodds.model.arguments import Call
 from bayesodds.model.centring import Centring, PriorShape, place_centred
-from bayesodds.model.checks import Site, any_unmasked
-from bayesodds.model.distributions import unmask, unwrap, validating, widen
+from bayesodds.model.checks import Site
+from bayesodds.model.distributions import (
+    is_known_to_be_normalised,
+    unmask,
+    unwrap,
+    validating,
+    widen,
+)
 from bayesodds.model.enumeration import Runnable, both_ways, count_from_zero, sum_in, sum_out
 from bayesodds.model.improper import prior_of
 from bayesodds.model.layout import Layout
+from bayesodds.model.rounding import TESTED, UNTESTED
 
 # Larger deterministic sites, typically one value a data row, would dwarf the other draws.
 MAX_DETERMINISTIC_SIZE = 5_000
@@ -53,6 +60,10 @@ class _Placed(dist.Distribution):
         return self.log_density
 
 
+def _scope_of(fn: Any) -> str:
+    return TESTED if is_known_to_be_normalised(fn) else UNTESTED
+
+
 def _placer(parts: dict[str, tuple[Array, Centring | None]]) -> Callable[[Site], Any]:
     """Return a `substitute_fn` that sets latents from free values. Only those work in scan."""
 
@@ -69,22 +80,13 @@ def _placer(parts: dict[str, tuple[Array, Centring | None]]) -> Callable[[Site],
         part, step = parts[site["name"]], site["infer"].get("_scan_current_index")
         if step is not None:
             part = jax.tree.map(lambda array: array[step], part)
-        value, *found = place_centred(fn, *part)
+        with jax.named_scope(_scope_of(fn)):
+            value, *found = place_centred(fn, *part)
         site["fn"] = _Placed(fn.event_shape, *found)
         site["kwargs"]["sample_shape"] = ()
         return value
 
     return place_site
-
-
-def _impossible(site: Site) -> Array:
-    """Whether a rate of exactly 0 or 1 rules the data out, which NumPyro's clamping hides."""
-    base, masks = unwrap(site["fn"])
-    if not isinstance(base, dist.BernoulliProbs | dist.BinomialProbs):
-        return jnp.asarray(False)
-    value, trials = site["value"], getattr(base, "total_count", 1)
-    ruled_out = ((base.probs == 0) & (value > 0)) | ((base.probs == 1) & (value < trials))
-    return any_unmasked(ruled_out, 0, masks)
 
 
 def _placed_as_written(call: Call, layout: Layout, point: Array) -> Runnable:
@@ -114,6 +116,7 @@ def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Array) ->
     return [terms[site] for site in layout.sites]
 
 
+@jax.named_scope(TESTED)
 def evaluate(
     call: Call, layout: Layout, arguments: list[Any], centring: Centring | None, point: Array
 ) -> Density:
@@ -128,8 +131,6 @@ def evaluate(
         log_prior = sum((terms[latent.name] for latent in layout.latents), zero)
         observed = [name for name in terms if trace[name]["is_observed"]]
         log_likelihood = sum((terms[name] for name in observed), zero)
-        for name in observed if not layout.latents else ():
-            log_likelihood = jnp.where(_impossible(trace[name]), -jnp.inf, log_likelihood)
         log_joint = log_prior + log_likelihood
 
     shapes = {latent.name: latent.shape for latent in layout.latents}

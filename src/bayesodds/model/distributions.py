@@ -1,5 +1,6 @@
 """Look inside NumPyro distributions."""
 
+from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
@@ -9,6 +10,11 @@ import numpyro.distributions as dist
 from numpyro.distributions import transforms
 
 _WRAPPERS = (dist.ExpandedDistribution, dist.Independent, dist.MaskedDistribution)
+# A prior with one of these has its mass measured. tests/test_densities.py vouches for the others.
+_UNSOUND = (
+    *("AbsTransform", "ImproperUniform", "L1BallTransform", "SineBivariateVonMises"),
+    *("SineSkewed", "TruncatedPolyaGamma"),
+)
 
 
 def unwrap(fn: Any) -> tuple[Any, list[Any]]:
@@ -56,22 +62,36 @@ def validating(fn: Any) -> Any:
     return fn
 
 
-def is_known_to_be_normalised(part: Any) -> bool:
-    """Whether a distribution is made only of library parts, with their own supports."""
-    if isinstance(part, list | tuple):
-        return all(map(is_known_to_be_normalised, part))
-    if not isinstance(part, dist.Distribution | transforms.Transform):
-        return True
-    altered = any(vars(part).get(name) is not None for name in ("support", "log_prob"))
-    if isinstance(part, dist.MixtureGeneral) and part._support is None:  # takes the first's support
-        altered |= any(one.support is not type(one).support for one in part.component_distributions)
+def parts_of(part: Any) -> Iterator[Any]:
+    """Yield a distribution, and every distribution and transform that it is made of."""
+    if isinstance(part, dist.Distribution | transforms.Transform):
+        yield part
+        part = [value for name, value in vars(part).items() if name != "_inv"]
+    for inner in part if isinstance(part, list | tuple) else ():
+        yield from parts_of(inner)
+
+
+def _cuts_a_component(fn: Any) -> bool:
+    """Whether a mixture's support may be narrower than that of one of its components."""
+    if not isinstance(fn, dist.MixtureGeneral) or is_real(fn.support):
+        return False
+    supports = [one.support for one in fn.component_distributions if type(one) is not dist.Delta]
+    return any(support is not fn.support for support in supports)
+
+
+def _is_sound(part: Any) -> bool:
+    kind, library = type(part), type(part).__module__.partition(".")[0]
     return (
-        type(part).__module__.partition(".")[0] in ("numpyro", "bayesodds")
-        and not altered
-        and not isinstance(part, transforms.AbsTransform)
+        (library == "bayesodds" or (library == "numpyro" and kind.__name__ not in _UNSOUND))
+        and all(vars(part).get(name) is None for name in ("support", "log_prob"))
+        and not _cuts_a_component(part)
         and not _folds(part)
-        and all(is_known_to_be_normalised(v) for k, v in vars(part).items() if k != "_inv")
     )
+
+
+def is_known_to_be_normalised(fn: Any) -> bool:
+    """Whether a distribution is made only of sound library parts, with their own supports."""
+    return all(map(_is_sound, parts_of(fn)))
 
 
 def _folds(fn: Any) -> bool:

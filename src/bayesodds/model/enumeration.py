@@ -1,7 +1,8 @@
 """Sum discrete latent sites out of a model, with funsor, and check that the sum is valid."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from numpyro.infer.util import log_density as plain_log_density
 from bayesodds.model.checks import Site
 from bayesodds.model.distributions import unwrap
 from bayesodds.model.layout import Layout
+from bayesodds.model.repairs import replaced
 
 Runnable = Callable[..., Any]
 _HELPER = "{} position"
@@ -42,14 +44,26 @@ def count_from_zero(site: Site) -> Array | None:
     return value
 
 
+@contextmanager
+def _summing() -> Iterator[None]:
+    """The settings under which funsor runs."""
+    from funsor import cnf
+
+    from bayesodds.numerics import log_einsum
+
+    backends = cnf.BACKEND_TO_LOGSUMEXP_BACKEND | {"jax": log_einsum.__name__}
+    with warnings.catch_warnings(), replaced(cnf, "BACKEND_TO_LOGSUMEXP_BACKEND", backends):
+        warnings.filterwarnings("ignore", module="funsor")
+        yield
+
+
 def _marginal(
     model: Runnable, arguments: list[Any], layout: Layout
 ) -> tuple[Array, dict[str, Site]]:
     from numpyro.contrib.funsor import config_enumerate, enum, log_density
 
     enumerated = enum(config_enumerate(model), -layout.plate_depth - 1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="funsor")
+    with _summing():
         value, trace = log_density(enumerated, (arguments,), {}, {})
     return jnp.asarray(value, float), trace
 
@@ -75,8 +89,7 @@ def sum_in(model: Runnable, arguments: list[Any], layout: Layout, key: Array) ->
     from numpyro.contrib.funsor import config_enumerate, infer_discrete
 
     inferred = infer_discrete(config_enumerate(model), -layout.plate_depth - 1, rng_key=key)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="funsor")
+    with _summing():
         trace = handlers.trace(inferred).get_trace(arguments)
     # A site that takes its value from a helper has to be worked out again.
     helpers = {name: _HELPER.format(name) for name in layout.discrete}

@@ -1,11 +1,12 @@
-"""Improper priors that the user declares to be shared by all the compared models."""
+"""Flat priors. One is declared as shared by all the models, or a factor gives it mass 1."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions.transforms import biject_to
 
+from bayesodds.errors import ModelError
 from bayesodds.model.distributions import unwrap
 
 DECLARATION = "shared_improper"
@@ -16,15 +17,23 @@ def is_improper(fn: Any) -> bool:
     return isinstance(base, dist.ImproperUniform) or any(mask is False for mask in masks)
 
 
+def refuse_improper(name: str) -> NoReturn:
+    raise ModelError(
+        f"Site {name!r} has an improper or masked prior, so the marginal likelihood is undefined. "
+        "Give it a proper prior. Or, if it is a continuous nuisance parameter that all compared "
+        f"models share, say so with infer={{{DECLARATION!r}: True}}."
+    )
+
+
 def is_declared(site: dict[str, Any]) -> bool:
     return site["infer"].get(DECLARATION) is True
 
 
 def prior_of(site: dict[str, Any]) -> Any:
-    """Return the site's distribution. A declared mask becomes what it means: a flat density."""
+    """Return the site's distribution. A latent's mask becomes what it means: a flat density."""
     fn = site["fn"]
     base = unwrap(fn)[0]
-    if not (is_declared(site) and is_improper(fn)) or base.support.is_discrete:
+    if site["is_observed"] or not is_improper(fn) or base.support.is_discrete:
         return fn
     shape = fn.shape()[: len(fn.shape()) - base.event_dim]
     flat = dist.ImproperUniform(base.support, shape, base.event_shape)

@@ -1,6 +1,7 @@
 """Run a model forwards, to learn its sites and map their values to one flat vector."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
 from numpyro.distributions import constraints
@@ -16,18 +18,29 @@ from numpyro.primitives import Messenger
 
 from bayesodds.errors import InputError, ModelError
 from bayesodds.model.arguments import Call
-from bayesodds.model.checks import Findings, Site, check_plates, check_site, inspect_site, is_factor
+from bayesodds.model.atoms import has_atoms, slab_of, unplace_with_atoms
+from bayesodds.model.checks import (
+    Findings,
+    Site,
+    check_plates,
+    check_site,
+    inspect_site,
+    is_factor,
+    repeated_data,
+)
 from bayesodds.model.distributions import (
     base_constraint,
     is_known_to_be_normalised,
     is_real,
+    parts_of,
     unwrap,
     widen,
 )
-from bayesodds.model.improper import any_value, is_declared, prior_of
+from bayesodds.model.improper import any_value, is_declared, is_improper, prior_of
 from bayesodds.model.placing import EXP_REACH, free_support, is_exact_at_bounds, unplace
 
 MAX_DIM = 3_000
+_FIRST_OWN_STREAM = 2**30  # small numbers would repeat the keys that the sites get
 _SIGMOID_REACH = 32.0  # past this, NumPyro's sigmoid is clipped
 
 
@@ -41,6 +54,7 @@ class Latent:
     constrained: bool
     reach: float
     improper: bool  # and declared so
+    flat: bool  # and not declared, so that only a factor can make it proper
     vouched: bool  # its distribution is known to have mass 1
 
     @property
@@ -62,6 +76,7 @@ class Layout:
     observed: tuple[tuple[str, tuple[int, ...]], ...]
     factors: tuple[str, ...]
     mixes: bool  # whether the likelihood may be a mixture
+    fragile: bool  # whether the likelihood may lose digits even if its parameters do not
     plate_depth: int
     can_draw_prior: bool
     scans_backwards: bool
@@ -105,16 +120,27 @@ def _may_mix(site: Site) -> bool:
     return own or is_factor(site) or hasattr(base, "mixing_distribution")
 
 
-def _free_value(site: Site) -> tuple[Latent, Array]:
+def _is_fragile(site: Site) -> bool:
+    if not site["is_observed"]:
+        return False
+    own = is_factor(site) or not is_known_to_be_normalised(site["fn"])
+    return own or any(
+        isinstance(part, dist.LowRankMultivariateNormal) for part in parts_of(site["fn"])
+    )
+
+
+def _free_value(site: Site, key: Callable[[], Array]) -> tuple[Latent, Array]:
     fn = widen(prior_of(site))
-    support = base_constraint(free_support(fn))
+    smooth = slab_of(fn).content if has_atoms(fn) else fn
+    support = base_constraint(free_support(smooth))
     try:
         biject_to(support)
     except NotImplementedError as error:
         raise ModelError(
             f"Site {site['name']!r} has a support with no map to the reals. Reparameterise it."
         ) from error
-    free, exact, reach = unplace(fn, site["value"]), is_exact_at_bounds(fn), np.inf
+    value, exact, reach = site["value"], is_exact_at_bounds(smooth), np.inf
+    free = unplace(fn, value) if smooth is fn else unplace_with_atoms(fn, value, key())
     # A draw that rounded onto its bound still has to be a usable point.
     if hasattr(support, "lower_bound") or hasattr(support, "upper_bound"):
         free = jnp.clip(free, -EXP_REACH - 10, EXP_REACH + 10)
@@ -128,7 +154,8 @@ def _free_value(site: Site) -> tuple[Latent, Array]:
         constrained=not is_real(support),
         reach=np.inf if exact else reach,
         improper=is_declared(site),
-        vouched=is_known_to_be_normalised(site["fn"]),
+        flat=is_improper(fn) and not is_declared(site),
+        vouched=is_known_to_be_normalised(fn),
     ), free
 
 
@@ -154,9 +181,9 @@ def run_forwards(
     scans = _ScanWatcher(handlers.seed(call.run, key))
     model = handlers.substitute(scans, substitute_fn=draw)
     trace = handlers.trace(model).get_trace(arguments)
-    findings: Findings = {}
     latents, parts, discrete = [], [jnp.zeros(0)], []
     samples = [site for site in trace.values() if site["type"] == "sample"]
+    findings = repeated_data(samples, arguments)
     for site in samples:
         check_site(site)  # again: handlers round a scan act only after its body has run
         findings |= inspect_site(site)
@@ -165,7 +192,9 @@ def run_forwards(
         if unwrap(site["fn"])[0].support.is_discrete:
             discrete.append(site["name"])
         else:
-            latent, free = _free_value(site)
+            latent, free = _free_value(
+                site, partial(jax.random.fold_in, key, _FIRST_OWN_STREAM + len(latents))
+            )
             latents.append(latent)
             parts.append(free.ravel())
 
@@ -178,6 +207,7 @@ def run_forwards(
         tuple((s["name"], jnp.shape(s["value"])) for s in samples if s["is_observed"]),
         tuple(site["name"] for site in samples if is_factor(site)),
         mixes=bool(discrete) or any(map(_may_mix, samples)),
+        fragile=any(map(_is_fragile, samples)),
         plate_depth=-min(dims, default=0),
         can_draw_prior=not unsampled and not scans.reversed,
         scans_backwards=scans.reversed,

@@ -1,15 +1,14 @@
 """What a model does with its arguments, as far as that shows without compiling it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend import core
 from numpyro.primitives import Messenger
 
-from bayesodds.model.precision import inner_jaxprs, opened
+from bayesodds.model.jaxprs import equations, is_literal
 
 
 class Outline(NamedTuple):
@@ -35,13 +34,6 @@ class _Parameters(Messenger):
         self.found += [v for v in leaves if isinstance(v, float | int | np.ndarray | np.generic)]
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in opened(jaxpr).eqns:
-        yield equation
-        for inner in inner_jaxprs(equation):
-            yield from _equations(inner)
-
-
 def _is_integer_power(equation: Any) -> bool:
     """JAX writes out a power whose exponent is a traced integer, by shifting its bits."""
     power = equation.primitive.name in ("integer_pow", "shift_right_logical")
@@ -51,12 +43,12 @@ def _is_integer_power(equation: Any) -> bool:
 def outline(function: Callable[..., Any], *examples: Any) -> Outline:
     with (parameters := _Parameters()):
         closed, result = jax.make_jaxpr(function, return_shape=True)(*examples)
-    equations = list(_equations(closed))
-    literals = [v.val for e in equations for v in e.invars if isinstance(v, core.Literal)]
+    every = list(equations(closed))
+    literals = [v.val for e in every for v in e.invars if is_literal(v)]
     # As text, so that rounding and the type do not count.
     numbers = Counter(
         f"{np.asarray(value, float).item():z.6g}"
         for value in literals + parameters.found
         if np.size(value) == 1
     )
-    return Outline(jax.tree.structure(result), numbers, sum(map(_is_integer_power, equations)))
+    return Outline(jax.tree.structure(result), numbers, sum(map(_is_integer_power, every)))

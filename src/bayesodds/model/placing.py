@@ -4,6 +4,7 @@ With small shapes many priors have mass closer to a bound than float64 can repre
 densities are written here on the unconstrained scale, where it is not lost.
 """
 
+from copy import copy
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,16 +12,20 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from jax.nn import log_sigmoid, softplus
-from jax.scipy.special import gammaln
 from numpyro.distributions import transforms
 from numpyro.distributions.util import sum_rightmost
 
 from bayesodds.model.distributions import is_known_to_be_normalised, is_real, unwrap
 from bayesodds.model.truncated_beta import TruncatedBeta
 from bayesodds.numerics.beta import BetaKernel
+from bayesodds.numerics.gamma import exp_remainder, log_gamma_peak
 
 _TINY = 1e-300
 EXP_REACH = 690.0  # past this, exp leaves float64
+LOCATION_SCALE = (
+    *(dist.Normal, dist.LogNormal, dist.StudentT, dist.Cauchy, dist.Laplace, dist.Logistic),
+    *(dist.Gumbel, dist.SoftLaplace, dist.AsymmetricLaplace),
+)
 _MONOTONE = (
     transforms.AffineTransform,
     transforms.ExpTransform,
@@ -52,9 +57,12 @@ def _kumaraswamy(base: Any, free: Array) -> Array:
     return jnp.log(a * b) + a * log_sigmoid(free) + (b - 1) * log_rest + log_sigmoid(-free)
 
 
+def _gamma_from_mode(base: Any, offset: Array) -> Array:
+    return log_gamma_peak(base.concentration) - base.concentration * exp_remainder(offset)
+
+
 def _gamma(base: Any, free: Array) -> Array:
-    scaled = free + jnp.log(base.rate)
-    return base.concentration * scaled - jnp.exp(scaled) - gammaln(base.concentration * 1.0)
+    return _gamma_from_mode(base, free - jnp.log(base.concentration / base.rate))
 
 
 def _weibull(base: Any, free: Array) -> Array:
@@ -106,6 +114,32 @@ _FREE_DENSITIES = {
     dist.LKJ: _lkj,
     dist.LKJCholesky: _lkj,
 }
+
+
+def _kernel_from_mode(a: Array, b: Array, offset: Array) -> Array:
+    kernel = BetaKernel.of(a, b)
+    return kernel.log_height(offset) - kernel.log_width()
+
+
+def log_density_at_offset(base: Any, offset: Array) -> Array | None:
+    """Return the density of a free value from its distance to the prior's location, if we can.
+
+    In the neck of a funnel, the sum of the two has no digits left of that distance.
+    """
+    kind = type(base)
+    if not is_known_to_be_normalised(base):
+        return None
+    if kind in LOCATION_SCALE:
+        centred = copy(base.base_dist if kind is dist.LogNormal else base)
+        centred.loc = 0.0
+        return centred.log_prob(offset)
+    if kind is dist.Gamma:
+        return _gamma_from_mode(base, offset)
+    if kind in (dist.Beta, dist.BetaProportion):
+        return _kernel_from_mode(base.concentration1, base.concentration0, offset)
+    if kind is dist.Dirichlet:
+        return _kernel_from_mode(*stick_shapes(base)[:2], offset).sum(-1)
+    return None
 
 
 def _peel(fn: Any) -> tuple[Any, list[Any]]:

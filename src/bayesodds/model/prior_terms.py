@@ -137,6 +137,9 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
     beside = any(on_given_data[n].log_density for n in observed if n not in layout.factors)
     if smooth and beside and (more := terms.with_more_data()) is not None:
         found += [name for name in smooth if np.array_equal(values[name], more[name], True)]
+    # As in Stan, a flat site leaves its whole prior to factors.
+    on_flat = terms.on_latents({one.name for one in layout.latents if one.flat}, False)
+    found += [n for n in suspects if n not in found and n in layout.factors and on_flat[n].value]
     # A constant beside them may be what normalises them.
     constants = [
         name
@@ -144,6 +147,16 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
         if not on_data[name].log_density and not on_latents[name].log_density
     ]
     return found and found + constants
+
+
+def flat_without_a_factor(bound: BoundModel, target: Target, factors: list[str]) -> list[str]:
+    """Return the flat sites that none of the prior's factors reads."""
+    flat = [latent.name for latent in target.layout.latents if latent.flat]
+    if not flat or not factors:
+        return flat
+    terms = Terms(bound, target.constrain(np.zeros((1, target.dim)), latents_only=True), 1)
+    reached = {name: terms.on_latents({name}, drawn=False) for name in flat}
+    return [name for name in flat if not any(reached[name][one].value for one in factors)]
 
 
 def improper_profile(bound: BoundModel, target: Target) -> dict[str, Floats]:

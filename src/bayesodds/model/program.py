@@ -13,12 +13,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend import core
 
-from bayesodds.model.precision import JAXPRS, in_float64, inner_jaxprs, loses_digits, opened
+from bayesodds.model.jaxprs import CUSTOM_DERIVATIVES, JAXPRS, inner_jaxprs, is_literal, opened
+from bayesodds.model.precision import in_float64, loses_digits
 
-# Their other parameters are derivative rules, made anew by every trace.
-_CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
 # Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
 _COSTS = {"lgamma": 30.0, "digamma": 30.0, "igamma": 300.0, "pow": 15.0, "erf": 5.0, "erfc": 10.0}
 _COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "gather"), 4.0)
@@ -55,7 +53,7 @@ def _describe(jaxpr: Any) -> Iterator[str]:
 
     def use(variables: Any) -> Iterator[str]:
         for variable in variables:
-            if isinstance(variable, core.Literal):
+            if is_literal(variable):
                 yield from describe_value(variable.val)
             else:
                 yield f"v{numbers[variable]}"
@@ -65,7 +63,8 @@ def _describe(jaxpr: Any) -> Iterator[str]:
         yield equation.primitive.name
         yield from use(equation.invars)
         for name, value in equation.params.items():
-            if name == "call_jaxpr" or equation.primitive.name not in _CUSTOM_DERIVATIVES:
+            # The other parameters of those are derivative rules, made anew by every trace.
+            if name == "call_jaxpr" or equation.primitive.name not in CUSTOM_DERIVATIVES:
                 yield from describe_value(value)
         yield from define(equation.outvars)
     yield from use(jaxpr.outvars)
@@ -138,25 +137,6 @@ class Program:
         inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(self.code.jaxpr.constvars)
         flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
         return jax.tree.unflatten(self.code.outputs, flat)
-
-    def lookups(self) -> tuple["Program", list[list[int]]]:
-        """Return a program for the indices of each `array[index]`, and their last valid values."""
-        jaxpr, indices, limits = self.code.jaxpr, [], []
-        for equation in jaxpr.eqns:
-            trusting = equation.params.get("mode") == jax.lax.GatherScatterMode.PROMISE_IN_BOUNDS
-            if equation.primitive.name == "gather" and trusting:
-                array, index = equation.invars
-                axes, widths = (
-                    equation.params["dimension_numbers"].start_index_map,
-                    equation.params["slice_sizes"],
-                )
-                indices.append(index)
-                limits.append([array.aval.shape[axis] - widths[axis] for axis in axes])
-        jaxpr = jaxpr.replace(
-            outvars=indices, debug_info=jaxpr.debug_info._replace(result_paths=None)
-        )
-        code = _Code(f"{self.code.fingerprint} lookups", jax.tree.structure(indices), jaxpr)
-        return Program(self.constants, code, self.narrow), limits
 
     def measure(self) -> Size:
         return _measure(self.code.jaxpr.eqns)

@@ -1,29 +1,19 @@
 """A function of a bound model, compiled once for all data of the same shape."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import jax
-from numpyro.distributions.distribution import validation_enabled
 
 from bayesodds.model.arguments import Call, trace_with_arguments
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.indices import check_indices
 from bayesodds.model.program import Program
-from bayesodds.model.special_functions import accurate_special_functions
+from bayesodds.model.repairs import tracing
 from bayesodds.numerics.batches import batch_size, in_batches
 from bayesodds.numerics.compiling import compiled
-
-
-@contextmanager
-def tracing() -> Iterator[None]:
-    """The settings under which a model runs."""
-    # Validation makes the density of data outside the support zero, whatever NumPyro's default.
-    with validation_enabled(True), accurate_special_functions():
-        yield
 
 
 @jax.tree_util.register_dataclass

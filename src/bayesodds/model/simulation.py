@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jax import Array
 from numpyro import handlers
 
@@ -21,6 +20,7 @@ from bayesodds.model.edits import PINNED
 from bayesodds.model.improper import any_value, prior_of
 from bayesodds.model.layout import Layout, run_forwards
 from bayesodds.model.routine import Routine
+from bayesodds.model.user_handlers import fresh_key
 from bayesodds.numerics.weights import Floats, resample
 
 Trace = dict[str, Site]
@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
 
 def _draw(site: Site, shape: tuple[int, ...], loosely: bool = False) -> Array:
-    fn, key = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]), numpyro.prng_key()
+    fn, key = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]), fresh_key()
     try:
         return fn.sample(key)
     except NotImplementedError as error:

@@ -16,6 +16,7 @@ from bayesodds.model.checks import Findings
 from bayesodds.model.density import Density
 from bayesodds.model.layout import Layout
 from bayesodds.model.program import Program
+from bayesodds.model.rounding import NOISE, rounding_error
 from bayesodds.numerics.batches import in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
@@ -45,6 +46,8 @@ class Target:
     layout: Layout = field(metadata=_STATIC)
     cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
+    may_cancel: bool = field(metadata=_STATIC)  # whether its rounding errors need to be measured
+    guarded: bool = field(default=False, metadata=_STATIC)  # it has no mass where they are large
 
     @property
     def dim(self) -> int:
@@ -52,7 +55,16 @@ class Target:
 
     def at(self, point: Array) -> Density:
         """Return all that the model computes at a point. Unused parts cost nothing under jit."""
-        return self.density(self.arguments, self.centring, point)
+        given = self.arguments, self.centring, point
+        found = self.density(*given)
+        if not self.guarded:
+            return found
+        error = rounding_error(self.density, *jax.lax.stop_gradient(given))[1]
+        # Far below any mode, even a large error is a small part of the fall that guides a climb.
+        cut = jnp.where(error > 10 * NOISE - 1e-9 * jnp.minimum(found.log_joint, 0), -jnp.inf, 0.0)
+        return found._replace(
+            log_joint=found.log_joint + cut, log_likelihood=found.log_likelihood + cut
+        )
 
     def log_joint(self, point: Array) -> Array:
         return zero_if_nan(self.at(point).log_joint)
@@ -71,6 +83,8 @@ class Target:
         """Start to compile what checking the model calls."""
         _prior_draws.ahead(self, np.zeros(self._small_batch, np.int64))
         _log_joints.ahead(self, np.zeros((self.batch, self.dim)))
+        if self.may_cancel and self.dim:
+            _rounding_errors.ahead(self, np.zeros((self._rounding_batch, self.dim)))
 
     def compile_later_calls(self) -> None:
         _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
@@ -79,6 +93,10 @@ class Target:
     @property
     def _small_batch(self) -> int:
         return min(self.batch, 256)
+
+    @property
+    def _rounding_batch(self) -> int:
+        return max(self._small_batch // 4, 1)
 
     def log_joints(self, points: Floats) -> Floats:
         return in_batches(partial(_log_joints, self), points, self.batch)
@@ -90,6 +108,10 @@ class Target:
     def scores(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the log joint and its gradient."""
         return in_batches(partial(_scores, self), points, self._small_batch)
+
+    def rounding_errors(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log joint, and about how much of it is rounding error."""
+        return in_batches(partial(_rounding_errors, self), points, self._rounding_batch)
 
     def constrain(self, points: Floats, latents_only: bool = False) -> dict[str, Floats]:
         """Return the values of the latent and deterministic sites, in that order."""
@@ -116,7 +138,7 @@ class Target:
         if self.audit is None:
             return
         plain, pinned = in_batches(partial(_audit, self, point), np.arange(8), min(self.batch, 8)).T
-        # The enumerated sum underflows harmlessly at an assignment that is far from the best.
+        # Pinning gives the other assignments a tiny weight, which matters only beside a tinier one.
         comparable = (plain > -1e5) & (pinned > plain - 1e4) & np.isfinite(pinned)
         if not np.allclose(plain[comparable], pinned[comparable], rtol=1e-8, atol=1e-6):
             raise ModelError(
@@ -156,6 +178,13 @@ def _scores(target: Target, points: Array) -> tuple[Array, Array]:
 def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
     density = jax.vmap(target.at)(points)
     return density.values, density.prior_shape
+
+
+@compiled("least")
+def _rounding_errors(target: Target, points: Array) -> tuple[Array, Array]:
+    error = partial(rounding_error, target.density, target.arguments, target.centring)
+    heights, errors = jax.vmap(error)(points)
+    return zero_if_nan(heights), errors
 
 
 @compiled("quick")

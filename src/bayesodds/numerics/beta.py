@@ -10,32 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
+
+from bayesodds.numerics.gamma import exp_remainder, stirling_remainder
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 # Panel ends: doubling away from the peak, and evenly spaced where the logistic bends.
 _PEAK_STEPS = np.concatenate([-(2.0 ** np.arange(-1, 48)), [0.0], 2.0 ** np.arange(-1, 48)])
 _BENDS = np.arange(-60.0, 61.0, 2.0)
-_EXP_SERIES = 1.0 / np.cumprod(np.arange(1.0, 12.0))[:0:-1]
-
-
-def _exp_remainder(x: Array) -> Array:
-    """Return exp(x) - 1 - x."""
-    return jnp.where(jnp.abs(x) < 0.1, x * x * jnp.polyval(_EXP_SERIES, x), jnp.expm1(x) - x)
-
-
-def stirling_series(inverse: Array) -> Array:
-    """Return `_stirling_remainder` at 1 / inverse, to 1e-13 from 8 up."""
-    terms = np.array([-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12])
-    return jnp.polyval(terms, inverse**2) * inverse
-
-
-def _stirling_remainder(x: Array) -> Array:
-    """Return log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2."""
-    small, large = jnp.minimum(x, 15.0), jnp.maximum(x, 15.0)
-    direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - 0.5 * np.log(2 * np.pi)
-    return jnp.where(x < 15.0, direct, stirling_series(1 / large))
 
 
 def _log_share(share: Array, rest: Array) -> Array:
@@ -87,7 +70,7 @@ class BetaKernel(NamedTuple):
         """Return the log kernel at `offset` logits from the peak, relative to the peak."""
         p, q = self.peak, self.rest
         close = jnp.clip(offset, -30.0, 30.0)
-        near = jnp.log1p(q * _exp_remainder(-p * close) + p * _exp_remainder(q * close))
+        near = jnp.log1p(q * exp_remainder(-p * close) + p * exp_remainder(q * close))
         far = jnp.logaddexp(_log_share(q, p) - p * offset, _log_share(p, q) + q * offset)
         bend = jnp.where(jnp.abs(offset) < 30.0, near, far)
         return self._slope * offset - (self.a + self.b) * bend
@@ -110,7 +93,7 @@ class BetaKernel(NamedTuple):
         """Return the log integral of exp(log_height) over logits. Bounded kernels are scalar."""
         if self.bounds is None:
             a, b = self.a, self.b
-            remainder = _stirling_remainder(a) + _stirling_remainder(b) - _stirling_remainder(a + b)
+            remainder = stirling_remainder(a) + stirling_remainder(b) - stirling_remainder(a + b)
             return 0.5 * jnp.log(2 * np.pi * (1 / a + 1 / b)) + remainder
         ends = self._panel_ends()[:, None]
         halves = jnp.diff(ends, axis=0) / 2
@@ -141,16 +124,6 @@ class BetaKernel(NamedTuple):
             lambda s: jnp.isnan(s[1]).any() & (s[0] < 500), retry, start
         )
         return self.centre + offsets
-
-
-@jax.jit
-def log_beta(a: ArrayLike, b: ArrayLike) -> Array:
-    """Return log B(a, b)."""
-    a, b = jnp.broadcast_arrays(a, b)
-    kernel = BetaKernel.of(a, b)
-    p, q = kernel.peak, kernel.rest
-    value = kernel.a * _log_share(p, q) + kernel.b * _log_share(q, p) + kernel.log_width()
-    return jnp.where(jnp.minimum(p, q) == 0, jnp.inf, value)
 
 
 @jax.jit

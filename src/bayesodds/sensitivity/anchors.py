@@ -85,7 +85,7 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
         return _written(problem, points), log_weights
 
     points, log_weights = source(FIRST_DRAWS)
-    if problem.beyond_reach(points[log_weights > log_mean_exp(log_weights) - 3]):
+    if problem.scrutinise(target, points[log_weights > log_mean_exp(log_weights) - 3])[1]:
         return None
     log_z = float(log_mean_exp(log_weights))
     return Anchor(
@@ -114,7 +114,7 @@ def grid_anchor(problem: Problem) -> Anchor | None:
         found.points.reshape(*found.log_mass.shape, dim),
     )
     failures = [*found.failures, *problem.modes.failures]
-    failures += problem.beyond_reach(points[found.log_mass > log_z - 12])
+    failures += problem.scrutinise(problem.target, points[found.log_mass > log_z - 12])[1]
     if failures or not found.error <= problem.goal / 2:
         return None
     edge = np.pad(np.zeros(np.subtract(found.log_mass.shape, 2), bool), 1, constant_values=True)

@@ -17,6 +17,7 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.dial import Dial, trace_dial, turned
 from bayesodds.model.edits import FRACTION
+from bayesodds.model.forgotten_data import check_for_forgotten_data
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity import closed_form, warps
@@ -86,10 +87,13 @@ class ModelSolver:
         if not self.exact and math.prod(sheet.shape) > MAX_CELLS:
             raise InputError(f"Without a closed form, its axes may span {MAX_CELLS:,} cells.")
         rng = self._request.rng(*sheet.stream)
+        check_for_forgotten_data(
+            self._bound_at(sheet.at([0] * len(sheet.shape))), self.target.layout
+        )
         for values in sheet.probes():
             problem = self.problem(values, rng)
             with blaming_cell(values):
-                check_prior_mass(self._bound_at(values), problem.target)
+                check_prior_mass(problem.model, turned(self._traced_at(values)[0], values))
                 check_propriety(problem)
 
     def fingerprint(self) -> str:
@@ -102,7 +106,7 @@ class ModelSolver:
         with blaming_cell(values):
             target = turned(self._traced_at(values)[0], values)
             problem = Problem(
-                self.sheet.bound, rng, self._request.target_se, None, lambda _: None, target
+                self._bound_at(values), rng, self._request.target_se, None, lambda _: None, target
             )
             problem.check()
         return problem

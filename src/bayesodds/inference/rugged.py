@@ -1,0 +1,54 @@
+"""Resolve a density that has many local maxima along one axis, as that of an unknown period does.
+
+Scattered starts cannot find the highest of thousands of narrow peaks. So the axis is scanned finely
+enough to see every one of them, and a climb starts from each.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesodds.numerics.weights import Floats
+
+_MOST_POINTS = 2**18
+_WINDOW, _MOST_TURNS = 16, 5  # more turns in so many points mean that peaks lie between them
+_RIPPLE = 0.5  # nats
+
+
+class UnresolvedError(Exception):
+    """The peaks are too many to tell apart."""
+
+
+def _steps(heights: Floats) -> Floats:
+    """Return each step's direction along the last axis, or 0 if it is a ripple or rounding."""
+    with np.errstate(invalid="ignore"):
+        rises = np.diff(heights)
+        clear = np.abs(rises) > _RIPPLE + 1e-9 * np.abs(heights[..., 1:])
+    return np.where(clear & np.isfinite(rises), np.sign(rises), 0.0)
+
+
+def is_unresolved(heights: Floats) -> np.ndarray:
+    """Whether the heights zigzag round each step, along the last axis."""
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    steps = _steps(heights)
+    turns = np.zeros_like(steps)
+    turns[..., 1:] = steps[..., 1:] * steps[..., :-1] < 0
+    crowded = uniform_filter1d(turns, _WINDOW, mode="constant") * _WINDOW > _MOST_TURNS - 0.5
+    return maximum_filter1d(crowded, 2 * _WINDOW)
+
+
+def local_maxima(height_at: Callable[[Floats], Floats], values: Floats) -> tuple[Floats, Floats]:
+    """Return the places of the peaks among the sorted values, and the scan's spacing at each."""
+    heights = height_at(values)
+    while len(rough := np.flatnonzero(is_unresolved(heights))):
+        if len(values) + len(rough) > _MOST_POINTS:
+            raise UnresolvedError
+        middles = (values[rough] + values[rough + 1]) / 2
+        values, heights = (
+            np.insert(old, rough + 1, new)
+            for old, new in ((values, middles), (heights, height_at(middles)))
+        )
+    inner = heights[1:-1]
+    peaks = 1 + np.flatnonzero((inner > heights[:-2]) & (inner >= heights[2:]))
+    return values[peaks], (values[peaks + 1] - values[peaks - 1]) / 2
