@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesodds.errors import InputError, UnreliableError, suggest
-from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, importance, prior, smc
+from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, prior, smc
 from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
@@ -27,7 +27,7 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "grid": grid.estimate,
     "prior": prior.estimate,
     "gelfand-dey": gelfand_dey.estimate,
-    "importance": importance.estimate,
+    "importance": auto.confirmed_importance,
     "bridge": bridge.estimate,
     "smc": smc.estimate,
 }
@@ -113,7 +113,7 @@ def estimate(problem: Problem, request: Request) -> Evidence:
         )
     started = time.perf_counter()
     # With nothing to integrate, every method is the same sum.
-    nothing_to_do = request.method not in ("auto", "exact") and problem.target.dim == 0
+    nothing_to_do = request.method not in ("auto", "exact") and problem.layout.dim == 0
     result = METHODS["exact" if nothing_to_do else request.method](problem)
     return replace(insist(result, problem, request), seconds=time.perf_counter() - started)
 

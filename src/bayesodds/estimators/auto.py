@@ -1,19 +1,19 @@
-"""`auto`: the cheapest method whose diagnostics pass. Tempering checks the doubtful ones."""
+"""`auto`: the cheapest method whose diagnostics pass."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from bayesodds.estimators import bridge, exact, grid, importance
+from bayesodds.estimators import bridge, exact, grid, importance, smc
 from bayesodds.estimators.folding import on_one_labelling
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.problem import BUDGET_NANOSECONDS, Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.estimators.smc import Tempering
-from bayesodds.inference.diagnostics import TAME_WEIGHT
+from bayesodds.estimators.whitening import Whitening
+from bayesodds.inference.diagnostics import is_even
 
-_GRID_NANOSECONDS, _CHECK_NANOSECONDS = 2e9, 3e10
-_CHECK_EVALUATIONS = 1e6  # roughly, times the root of the dimension
+_GRID_NANOSECONDS = 2e9
+_CHAIN_NANOSECONDS = 2e10  # about what chains take, at the least, where a proposal has failed
 _AGREEMENT = 3.0  # standard errors
 
 
@@ -36,72 +36,77 @@ def first_reliable(problem: Problem, methods: Iterable[Callable[[Problem], Evide
     return best_of(problem.charge(method(problem)) for method in methods)
 
 
-def _checked(problem: Problem, result: Evidence) -> Iterator[Evidence]:
-    """Yield the result, unless particles from the prior find mass that its proposal misses.
+def _whitened(whitening: Whitening) -> Iterator[Evidence]:
+    problem = whitening.problem()
+    yield importance.estimate(problem)
+    if len(problem.landscape.modes.found) == 1:
+        yield bridge.estimate(problem)
 
-    Neither weights nor chains can tell of a neck or a tail that they have never entered.
-    """
-    target = problem.target
-    allowance = min(_CHECK_NANOSECONDS / problem.pace, problem.long_budget)
-    if (
-        not result.reliable
-        or result.diagnostics["largest_weight"] < TAME_WEIGHT
-        or not target.layout.can_draw_prior
-        or allowance < _CHECK_EVALUATIONS * np.sqrt(target.dim)
-    ):
-        yield result
-        return
-    tempering = Tempering(problem)
-    second = tempering.result(allowance)
-    gap = second.log_z - result.log_z  # runs that fail fall short, so only an excess is a sign
-    unseen = tempering.share_beyond(result.log_z + np.log(result.diagnostics["largest_weight"]))
-    refuted = unseen > result.se or gap > _AGREEMENT * np.hypot(second.se, result.se)
-    if not second.reliable and not refuted:
-        yield result
-        return
-    yield replace(result, failures=("its proposal may miss a part of the posterior",))
-    yield problem.charge(second if second.reliable else tempering.result(problem.long_budget))
+
+def _beyond_importance(problem: Problem) -> Iterator[Evidence]:
+    """The methods that do not rest on a fitted proposal's reaching the whole posterior."""
+    modes, whitening = problem.landscape.modes, Whitening(problem)
+    cost = np.inf if modes.failures else whitening.nanoseconds
+    if cost < _CHAIN_NANOSECONDS:
+        yield from _whitened(whitening)
+    if len(modes.found) == 1:  # chains cannot weigh separated modes
+        yield bridge.estimate(problem)
+    if _CHAIN_NANOSECONDS <= cost < BUDGET_NANOSECONDS:
+        yield from _whitened(whitening)
+    if problem.layout.can_draw_prior:
+        yield smc.estimate(problem)
+    if len(modes.found) > 1 and not modes.failures:  # the modes may be bumps on one ridge
+        yield bridge.estimate(problem)
 
 
 def _ladder(problem: Problem) -> Iterator[Evidence]:
-    if (dim := problem.target.dim) <= 2:
-        # Narrow modes far apart would need millions of nodes.
-        limit = np.inf if len(problem.modes.found) == 1 else _GRID_NANOSECONDS
-        yield problem.charge(grid.estimate(problem, limit))
-    modes, tempered = problem.landscape.modes, False
-    # Chains cannot weigh separated modes, and no proposal can cover those that were not found.
-    methods = [importance.estimate] * (not modes.failures)
-    for method in methods + [bridge.estimate] * (len(modes.found) == 1):
-        for result in _checked(problem, problem.charge(method(problem))):
-            tempered |= result.method == "smc"
-            yield result
-    if not tempered and problem.target.layout.can_draw_prior:
-        yield problem.charge(Tempering(problem).result(problem.long_budget))
-    if len(modes.found) > 1 and not modes.failures:  # the modes may be bumps on one ridge
-        yield problem.charge(bridge.estimate(problem))
-    if dim <= grid.MAX_DIM and (dim > 2 or len(problem.modes.found) > 1):
-        yield problem.charge(grid.estimate(problem))
+    dim, single = problem.layout.dim, len(problem.modes.found) == 1
+    if problem.modes.unconverged:  # no method can pass, so make the quickest attempt
+        yield importance.estimate(problem)
+        return
+    if dim <= 2:  # narrow modes far apart would need millions of nodes
+        yield grid.estimate(problem, np.inf if single else _GRID_NANOSECONDS)
+    if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
+        yield importance.estimate(problem)
+    yield from _beyond_importance(problem)
+    if dim <= grid.MAX_DIM and (dim > 2 or not single):
+        yield grid.estimate(problem)
 
 
 def _not_refuted(results: Iterable[Evidence]) -> Iterator[Evidence]:
     """An unbiased estimate may fail by missing mass, but what it did find is there."""
     floor = -np.inf
     for result in results:
-        if result.reliable and result.log_z + _AGREEMENT * result.se < floor:
-            result = replace(result, failures=("an earlier attempt found more mass",))
-        if result.method in ("importance", "smc"):
+        if result.reliable and floor > -np.inf:
+            short = bool(result.log_z + _AGREEMENT * result.se < floor)
+            result = result.checked(
+                "earlier attempts", ["an earlier attempt found more mass"] * short
+            )
+        # One draw at which the density is noise could put an estimate anywhere.
+        if result.method in ("importance", "smc") and "rounding" in result.checks:
             floor = np.fmax(floor, result.log_z - 2 * _AGREEMENT * result.se)
         yield result
 
 
 def _climb(problem: Problem) -> Evidence:
-    return best_of(_not_refuted(_ladder(problem)))
+    return best_of(_not_refuted(map(problem.charge, _ladder(problem))))
 
 
 def estimate(problem: Problem) -> Evidence:
     if exact.applies(problem):
         return exact.estimate(problem)
     if problem.posterior is not None:
-        return best_of(_checked(problem, problem.charge(bridge.estimate(problem))))
-    many = problem.target.dim > 2 and len(problem.modes.found) > 2
+        return bridge.estimate(problem)
+    many = problem.layout.dim > 2 and len(problem.modes.found) > 2
     return (on_one_labelling(problem, _climb) if many else None) or _climb(problem)
+
+
+def confirmed_importance(problem: Problem) -> Evidence:
+    """Importance sampling. If its weights are too uneven to stand alone, a second method agrees."""
+    result = problem.charge(importance.estimate(problem, alone=False))
+    if not result.reliable or is_even(result.diagnostics):
+        return result
+    second = best_of(map(problem.charge, _beyond_importance(problem)))
+    agrees = abs(second.log_z - result.log_z) <= _AGREEMENT * np.hypot(second.se, result.se)
+    doubts = [f"{importance.UNEVEN}, and {second.method} does not confirm it"]
+    return result.checked("second method", [] if second.reliable and agrees else doubts)

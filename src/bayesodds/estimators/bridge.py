@@ -62,9 +62,9 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         else:
             extend_proposal(sides[1].shape[1])
 
-    failures += problem.landscape.modes.failures
-    sound = not failures and not bridge.foreign
-    failures += bridge.failures
+    checks = {"chains": failures, "count of modes": problem.landscape.modes.failures}
+    sound = not any(checks.values()) and not bridge.foreign
+    checks["chains against proposal"] = bridge.failures
     largest = float(np.exp(min(max(side[..., 0].max() for side in sides) - bridge.log_z, 700)))
     error = bridge.error
     if not can_sample and largest < TAME_WEIGHT:
@@ -77,7 +77,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         "evaluations": warm_up + sum(costs),
     }
     result = problem.conclude(
-        "bridge", target, bridge.log_z, error, draws.kept(), diagnostics, failures
+        "bridge", target, bridge.log_z, error, draws.kept(), diagnostics, checks
     )
     return result, sound
 

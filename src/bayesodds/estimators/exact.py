@@ -8,7 +8,7 @@ from bayesodds.estimators.result import DRAWS, Evidence
 
 
 def applies(problem: Problem) -> bool:
-    return problem.model.family is not None or problem.target.dim == 0
+    return problem.model.family is not None or problem.layout.dim == 0
 
 
 def estimate(problem: Problem) -> Evidence:

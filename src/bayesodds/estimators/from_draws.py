@@ -23,14 +23,15 @@ def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, b
     if not sound:
         return result, False
     check = check_draws(problem.landscape.target, draws.transport, draws.kept(), problem.rng)
-    failures = result.failures or tuple(check.failures)
+    if check.foreign or result.reliable:
+        result = result.checked("draws follow the posterior", check.failures)
+    if not result.reliable:
+        return result, not check.foreign
     # Even a light mode matters, if the error is smaller still.
     least = np.clip(result.se / 2, 1e-6, 1.0)
-    if not failures and unreached_mode(problem.landscape.modes.found, draws.kept(), least):
-        return replace(result, failures=("no draw reached one of the posterior's modes",)), False
-    if check.foreign:
-        return replace(result, failures=tuple(check.failures)), False
-    return replace(result, failures=failures), True
+    missed = unreached_mode(problem.landscape.modes.found, draws.kept(), least)
+    failures = ["no draw reached one of the posterior's modes"] * missed
+    return result.checked("every mode reached", failures), not missed
 
 
 def run_on_draws(problem: Problem, method: Method) -> Evidence:

@@ -66,9 +66,9 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
             break
 
     diagnostics, failures = draws.health()
-    failures += problem.landscape.modes.failures
-    tail, doubts = check_weights(log_terms)
-    sound = not failures
+    checks = {"chains": failures, "count of modes": problem.landscape.modes.failures}
+    sound = not any(checks.values())
+    tail, checks["weights"] = check_weights(log_terms)
     diagnostics |= tail | {"evaluations": draws.evaluations + log_terms.size}
     log_z = -float(log_mean_exp(log_terms))
     return problem.conclude(
@@ -78,7 +78,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         error,
         draws.kept(),
         diagnostics,
-        [*failures, *doubts],
+        checks,
     ), sound
 
 

@@ -36,12 +36,13 @@ def _shifted(problem: Problem, mesh: Mesh) -> Floats:
 
 
 def estimate(problem: Problem, most_nanoseconds: float = np.inf) -> Evidence:
-    target, dim = problem.target, problem.target.dim
+    dim = problem.layout.dim
     if dim > MAX_DIM:
         raise NotApplicableError(
             f"Method 'grid' takes at most {MAX_DIM} continuous parameters, and this model has "
             f"{dim}. Use method 'auto'."
         )
+    target = problem.target
     modes, budget = problem.modes.found, min(problem.budget, most_nanoseconds / target.cost)
     mesh, points, parts, log_mass, error, evaluations, failures = integrate(
         target,
@@ -79,6 +80,5 @@ def estimate(problem: Problem, most_nanoseconds: float = np.inf) -> Evidence:
         "modes": len(modes),
     }
     draws = _draw(problem, mesh, log_mass)[None]
-    return problem.conclude(
-        "grid", target, log_z, error, draws, diagnostics, [*failures, *problem.modes.failures], grid
-    )
+    checks = {"grid edges and spacing": failures, "count of modes": problem.modes.failures}
+    return problem.conclude("grid", target, log_z, error, draws, diagnostics, checks, grid)

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesodds.estimators.problem import Fit, Problem
 from bayesodds.estimators.result import DRAWS, Evidence
-from bayesodds.inference.diagnostics import check_weights, replicate_error
+from bayesodds.inference.diagnostics import check_weights, is_even, replicate_error
 from bayesodds.inference.mixture import Mixture, adapt
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.inference.transport import gaussian
@@ -12,6 +12,7 @@ from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 # Below this share of effective draws the proposal has the wrong shape, and chains do better.
 LEAST_SHARE = 0.03
+UNEVEN = "its weights are so uneven that the proposal may miss a part of the posterior"
 
 
 def first_proposal(problem: Problem) -> Mixture:
@@ -25,7 +26,8 @@ def first_proposal(problem: Problem) -> Mixture:
     )
 
 
-def estimate(problem: Problem) -> Evidence:
+def estimate(problem: Problem, alone: bool = True) -> Evidence:
+    """Unless it is to stand `alone`, uneven weights are no failure: the caller confirms it."""
     target = problem.landscape.target
     mixture, share = adapt(target, first_proposal(problem), problem.rng, problem.report)
     sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
@@ -50,6 +52,9 @@ def estimate(problem: Problem) -> Evidence:
                 f"the proposal fits poorly (under {LEAST_SHARE:.0%} of draws are effective)"
             ]
             break
+        if alone and not is_even(diagnostics):
+            failures = [UNEVEN]
+            break
         # A bounded tail looks lighter once more of it has been seen, so look again twice.
         doubts += bool(failures)
         # On Sobol points the error falls at best about as 1 / n.
@@ -58,9 +63,9 @@ def estimate(problem: Problem) -> Evidence:
             break
 
     diagnostics |= {"evaluations": log_weights.size, "modes": len(mixture.components)}
-    failures += problem.landscape.modes.failures
+    checks = {"weights": failures, "count of modes": problem.landscape.modes.failures}
     problem.fit = Fit(mixture, reservoir.points)
     log_z = float(log_mean_exp(log_weights))
     return problem.conclude(
-        "importance", target, log_z, error, reservoir.points[None], diagnostics, failures
+        "importance", target, log_z, error, reservoir.points[None], diagnostics, checks
     )

@@ -100,7 +100,7 @@ class _Study:
         self._put(number, result.log_z, result.se, result.method, result.reliable)
         if problem.target.dim:
             modes = problem.modes if result.method == "grid" else problem.landscape.modes
-            self._one_mode &= len(modes.found) == 1
+            self._one_mode &= len(modes.found) == 1 and not problem.modes.rugged
         return problem
 
     def _forget_the_stacked(self) -> None:
@@ -124,6 +124,7 @@ class _Study:
         layout = pilot.target.layout
         if (
             len(self.found.se) < _LEAST_STACKED
+            or pilot.target.guarded
             or not 0 < layout.dim <= _MOST_STACKED_DIM
             or not (self._one_mode and self.found.reliable[0] and layout.can_draw_prior)
             or not all(latent.vouched and not latent.improper for latent in layout.latents)

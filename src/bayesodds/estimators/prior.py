@@ -14,11 +14,11 @@ _MOST_DRAWS = 2**24
 
 
 def estimate(problem: Problem) -> Evidence:
-    target = problem.target
-    if not target.layout.can_draw_prior:
+    if not problem.layout.can_draw_prior:
         raise NotApplicableError(
             "Method 'prior' needs priors that can be sampled. Use method 'auto'."
         )
+    target = problem.target
     reservoir = Reservoir(DRAWS, target.dim, problem.rng)
     log_weights, most = np.zeros(0), min(problem.budget, _MOST_DRAWS)
     while True:
@@ -35,8 +35,11 @@ def estimate(problem: Problem) -> Evidence:
 
     diagnostics, failures = check_weights(log_weights)
     # With few effective draws, a mode that is narrow but heavy may never have been drawn.
-    if unreached_mode(problem.modes.found, reservoir.points):
-        failures.append("no prior draw reached one of the posterior's modes")
+    missed = unreached_mode(problem.modes.found, reservoir.points)
+    checks = {
+        "weights": failures,
+        "every mode reached": ["no prior draw reached one of the posterior's modes"] * missed,
+    }
     log_z = float(log_mean_exp(log_weights))
     return problem.conclude(
         "prior",
@@ -45,5 +48,5 @@ def estimate(problem: Problem) -> Evidence:
         error,
         reservoir.points[None],
         diagnostics | {"evaluations": count},
-        failures,
+        checks,
     )

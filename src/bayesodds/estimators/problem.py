@@ -1,6 +1,6 @@
 """One estimation task, with the work that several methods share done at most once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ import numpy as np
 
 from bayesodds.estimators.result import Evidence, Grid
 from bayesodds.inference.chains import Chains
+from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
 from bayesodds.inference.modes import Modes, least_log_z
+from bayesodds.inference.necks import LEAST_SEEN, find_necks
 from bayesodds.inference.noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.scouting import draw_pool
@@ -31,6 +33,13 @@ _LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26
 # An allowance for rounding and cancellation in the densities themselves.
 DENSITY_ERROR = 1e-6
 MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
+Checks = Mapping[str, Sequence[str]]  # by name, each with its failures
+_NOISY = (
+    "part of the posterior lies where the model's density is lost in rounding. Write a formula of "
+    "your own with log1p, expm1 or a built-in distribution, and give a rate near 0 or 1 as logits"
+)
+_LOST = "part of the posterior lies where float64 cannot give the prior density"
+_TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
 
@@ -62,6 +71,7 @@ class Problem:
     traced: Target | None = None  # the model, if it has been traced already
     fit: Fit | None = None  # left by the last method that fitted a proposal
     spent: float = 0.0
+    least_cost: float = 0.0  # of an evaluation, if the landscape's coordinates are expensive
 
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
@@ -123,7 +133,7 @@ class Problem:
     @property
     def pace(self) -> float:
         """Rough nanoseconds an evaluation, with the sampler's own part."""
-        return self.target.cost + _OVERHEAD
+        return max(self.target.cost, self.least_cost) + _OVERHEAD
 
     @property
     def long_budget(self) -> float:
@@ -146,8 +156,11 @@ class Problem:
         """The sampling error to reach."""
         return float(np.sqrt(min(self.target_se, MOST_ERROR) ** 2 - DENSITY_ERROR**2))
 
-    def scrutinise(self, target: Target, points: Floats) -> tuple[float, list[str]]:
-        """Return the error from the density's own digits, and what else is wrong at these draws.
+    def _modes_of(self, target: Target) -> Modes:
+        return self.modes if target is self.target else self.landscape.modes
+
+    def check_digits(self, target: Target, points: Floats) -> tuple[float, Checks]:
+        """Return the error from the density's own digits at these draws, and the checks of them.
 
         `target` is `self.target` or the landscape's.
         """
@@ -155,20 +168,27 @@ class Problem:
         beyond = (
             (np.abs(points) > layout.by_coordinate("reach")).reshape(-1, layout.dim).any(axis=0)
         )
-        failures = [
+        unresolved = [
             f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
             for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
         ]
         if target.may_cancel:
-            modes = self.modes if target is self.target else self.landscape.modes
-            error = max(error, error_from_noise(target, modes.found[0], points))
-        if error > max(min(self.goal / 3, NOISE), DENSITY_ERROR):
-            failures.append(
-                "part of the posterior lies where the model's density is lost in rounding. Write "
-                "a formula of your own with log1p, expm1 or a built-in distribution, and give a "
-                "rate near 0 or 1 as logits"
-            )
-        return error, [*failures, *self.modes.unconverged]
+            error = max(error, error_from_noise(target, self._modes_of(target).found[0], points))
+        noisy = bool(error > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
+        return error, {
+            "search for modes": self.modes.unconverged,
+            "rounding": [_NOISY] * noisy,
+            "bounds": unresolved,
+        }
+
+    def _necks(self, target: Target, points: Floats, se: float) -> list[str]:
+        names = target.layout.by_coordinate("name")
+        return [
+            f"the draws miss about {neck.missed:.0%} of the posterior, in a funnel at one end of "
+            f"{str(names[neck.axis])!r}"
+            for neck in find_necks(target, self._modes_of(target).found[0], points)
+            if neck.missed > max(se, LEAST_SEEN)
+        ]
 
     def conclude(
         self,
@@ -178,30 +198,32 @@ class Problem:
         error: float,
         points: Floats,
         diagnostics: dict[str, float],
-        failures: Iterable[str],
+        checks: Checks,
         grid: Grid | None = None,
     ) -> Evidence:
-        """Apply the checks that all methods share. `points` has shape (chain, draw, dim)."""
-        failures, layout = list(failures), target.layout
+        """Add the checks that all methods share. `points` has shape (chain, draw, dim)."""
         if not np.isfinite(log_z):
             return Evidence(
                 float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",)
             )
-        rounding, faults = self.scrutinise(target, points)
-        se, failures = float(np.hypot(error, rounding)), faults + failures
-        if not error <= self.goal and not failures:
-            failures.append(
-                f"the standard error would not fall below {self.goal:.2g} "
-                f"within the work budget (it reached {se:.2g})"
-            )
-        if not failures and grid is None and log_z + 4 * se < self._floor:
-            failures.append("the search found a mode with more mass than all the draws account for")
-        if self._searched[1].log_lost > log_z + np.log(se):
-            failures.append(
-                "part of the posterior lies where float64 cannot give the prior density"
-            )
-        draws = target.constrain_chains(points)
-        diagnostics = {"dim": layout.dim} | diagnostics
-        return Evidence(
-            float(log_z), se, method, diagnostics, tuple(failures), draws=draws, grid=grid
+        rounding, digits = self.check_digits(target, points)
+        se, draws = float(np.hypot(error, rounding)), target.constrain_chains(points)
+        result = Evidence(
+            float(log_z), se, method, {"dim": target.dim} | diagnostics, draws=draws, grid=grid
         )
+        lost = self._searched[1].log_lost > log_z + np.log(se)
+        for name, failures in {**digits, **checks, "prior's digits": [_LOST] * int(lost)}.items():
+            result = result.checked(name, failures)
+        if result.reliable:
+            short = (
+                f"the standard error would not fall below {self.goal:.2g} within the work budget "
+                f"(it reached {se:.2g})"
+            )
+            result = result.checked("standard error", [short] * (not error <= self.goal))
+        if result.reliable and grid is None:
+            light = bool(log_z + 4 * se < self._floor)
+            result = result.checked("mass of the heaviest mode", [_TOO_LIGHT] * light)
+        even = method in ("importance", "bridge") and is_even(diagnostics)
+        if result.reliable and grid is None and not even:
+            result = result.checked("funnels", self._necks(target, points, se))
+        return result

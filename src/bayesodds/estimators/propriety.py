@@ -82,7 +82,7 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
-    for axis in axes:
+    for axis in axes.tolist():
         if _has_a_floor(target, mode, axis):
             _refuse(target, axis)
     walks, size = (

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,6 +67,7 @@ class Evidence:
 
     `draws` maps site names to posterior draws shaped (chain, draw, ...). `failures` holds the
     reasons not to trust the estimate, and `attempts` those of methods that `auto` tried first.
+    `checks` names the checks that it passed.
     In a product space, `inactive_draws` are those made while another model was active.
     """
 
@@ -80,6 +81,16 @@ class Evidence:
     draws: dict[str, Floats] = field(default_factory=dict)
     grid: Grid | None = None
     inactive_draws: dict[str, Floats] = field(default_factory=dict)
+    checks: tuple[str, ...] = ()
+
+    def checked(self, name: str, failures: Iterable[str]) -> "Evidence":
+        """Return the result with one more check, which passed unless it gives failures."""
+        others = tuple(check for check in self.checks if check != name)
+        if found := tuple(failures):
+            return replace(
+                self, failures=tuple(dict.fromkeys(self.failures + found)), checks=others
+            )
+        return replace(self, checks=(*others, name))
 
     @property
     def reliable(self) -> bool:

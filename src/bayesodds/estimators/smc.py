@@ -32,11 +32,11 @@ class _Estimate(NamedTuple):
     covered: float = 0.0
 
 
-class Tempering:
+class _Tempering:
     """The runs so far. A proposal that an earlier method left is used to sharpen them."""
 
     def __init__(self, problem: Problem) -> None:
-        if not problem.target.layout.can_draw_prior:
+        if not problem.layout.can_draw_prior:
             raise NotApplicableError(
                 "Method 'smc' needs priors that can be sampled. Use method 'auto'."
             )
@@ -108,8 +108,7 @@ class Tempering:
     def _work(self, budget: float) -> None:
         """Add runs until the goal is met, or is seen to lie beyond the budget."""
         particles = self._particles
-        if not particles.stages:
-            particles.tune(budget / 2, self._problem.report)
+        particles.tune(budget / 2, self._problem.report)
         while True:
             affordable, count = (
                 (budget - particles.evaluations) / particles.run_cost,
@@ -135,16 +134,8 @@ class Tempering:
                 more = np.clip(1.1 * needed, _FIRST_RUNS, count if patched else 2 * count)
                 self._add(int(min(more, affordable)))
 
-    def share_beyond(self, log_weight: float) -> float:
-        """Return the share of the posterior at which the earlier proposal's weights are higher."""
-        if self._proposal is None or not len(self._log_z):
-            return 0.0
-        points = self._reservoir.points
-        heights = self._target.log_joints(points) - log_weight
-        return float(np.mean(heights > self._proposal.log_density(points)))
-
     def result(self, budget: float) -> Evidence:
-        """Work until `budget` evaluations have been made in all. May be called again with more."""
+        """Work until `budget` evaluations have been made in all."""
         problem, particles = self._problem, self._particles
         try:
             self._work(budget)
@@ -162,13 +153,16 @@ class Tempering:
             "plain_se": plain.error,
             "evaluations": particles.evaluations,
         }
-        failures = ["a few runs rule the estimate"] * self._is_skewed()
-        if abs(best.log_z - plain.log_z) > _MOST_DISAGREEMENT * np.hypot(best.error, plain.error):
-            failures.append("the runs and a proposal that they were checked against disagree")
-        if unreached_mode(problem.landscape.modes.found, points):
-            failures.append("no particle reached one of the posterior's modes")
+        apart = abs(best.log_z - plain.log_z) / np.hypot(best.error, plain.error + 1e-300)
+        missed = unreached_mode(problem.landscape.modes.found, points)
+        checks = {
+            "spread of the runs": ["a few runs rule the estimate"] * self._is_skewed(),
+            "runs against proposal": ["the runs and a proposal that sharpens them disagree"]
+            * bool(apart > _MOST_DISAGREEMENT),
+            "every mode reached": ["no particle reached one of the posterior's modes"] * missed,
+        }
         return problem.conclude(
-            "smc", self._target, best.log_z, best.error, points[None], diagnostics, failures
+            "smc", self._target, best.log_z, best.error, points[None], diagnostics, checks
         )
 
 
@@ -178,4 +172,4 @@ def _worth(anchoring: Anchoring) -> float:
 
 
 def estimate(problem: Problem) -> Evidence:
-    return Tempering(problem).result(problem.long_budget)
+    return _Tempering(problem).result(problem.long_budget)

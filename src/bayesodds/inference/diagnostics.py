@@ -50,6 +50,11 @@ def check_weights(log_weights: Floats) -> tuple[dict[str, float], list[str]]:
     return {"ess": size, "pareto_k": k, "largest_weight": largest}, failures
 
 
+def is_even(diagnostics: dict[str, float]) -> bool:
+    """Weights grow toward any part that the draws miss. If they are even, there is none."""
+    return diagnostics.get("largest_weight", np.inf) < TAME_WEIGHT
+
+
 def independent_error(log_terms: Floats) -> float:
     """Return the relative error of a mean of independent terms."""
     size = effective_size(log_terms)

@@ -49,7 +49,9 @@ def error_from_noise(target: Target, mode: Mode, draws: Floats) -> float:
     errors = target.rounding_errors(draws[:: -(-len(draws) // _MOST_DRAWS)])[1]
     at_draws = np.where(errors > NOISE, 1.0, errors).mean()
     rays = _rays(target, mode)
-    heights, errors = (v.reshape(rays.shape[:2]) for v in target.rounding_errors(np.vstack(rays)))
+    heights, errors = (
+        v.reshape(rays.shape[:2]) for v in target.rounding_errors(rays.reshape(-1, target.dim))
+    )
     # Where a ray first meets noise, about its density times its distance lies beyond.
     first, noisy = (errors > NOISE).argmax(axis=1), (errors > NOISE).any(axis=1)
     before = np.where(first > 0, heights[np.arange(len(rays)), first - 1], heights[:, 0])

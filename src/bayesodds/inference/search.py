@@ -172,7 +172,7 @@ class _Search:
         for axis in np.flatnonzero(rugged.is_unresolved(heights).any(axis=1)) if thorough else ():
             ends = pool[:, axis].min(), pool[:, axis].max()
             if not self.unconverged:
-                self._climb_every_peak(mode, axis, np.union1d(values[axis], ends))
+                self._climb_every_peak(mode, int(axis), np.union1d(values[axis], ends))
 
     def scan(self, pool: Floats) -> None:
         """Look along the axes through each mode, and through those which that turns up."""

@@ -44,9 +44,7 @@ def stretched(target: Target, stretch: Stretch) -> Target:
     def density(arguments: list[Any], centring: Centring, point: Array) -> Density:
         found = target.density(arguments, centring, stretch.forward(point, jnp))
         log_slopes = jnp.logaddexp(point / 2, -point / 2) + np.log(stretch.width / 4)
-        volume = jnp.where(stretch.active, log_slopes, 0.0).sum()
-        parts = ("log_joint", "log_prior", "log_jacobian")
-        return found._replace(**{part: getattr(found, part) + volume for part in parts})
+        return found.with_volume(jnp.where(stretch.active, log_slopes, 0.0).sum())
 
     example = target.arguments, target.centring, stretch.centre
     return replace(target, density=Program.trace(density, *example))

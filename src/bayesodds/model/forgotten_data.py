@@ -53,5 +53,5 @@ def check_for_forgotten_data(bound: BoundModel, layout: Layout) -> None:
             for site in (site for site in latents if site in observed):
                 raise ModelError(
                     f"Site {site!r} observes nothing, because {name!r} is None. Pass those data. "
-                    f"If there are none, leave the site out when {name!r} is None, or drop its obs=."
+                    "If there are none, leave the site out, or drop its obs=."
                 )

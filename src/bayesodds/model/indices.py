@@ -189,7 +189,7 @@ def _matters(program: Program, arguments: tuple[Any, ...]) -> Array:
         return getattr(found, "log_joint", found)
 
     both = jax.tree.leaves(jax.lax.map(result, np.array([False, True])))
-    same = jnp.array([jnp.array_equal(*pair, equal_nan=True) for pair in both]).all()
+    same = jnp.array([jnp.array_equal(a, b, equal_nan=True) for a, b in both]).all()
     return ~same | (ranges.faulty & (ranges.size == 1)).any()
 
 

@@ -181,7 +181,7 @@ def run_forwards(
     scans = _ScanWatcher(handlers.seed(call.run, key))
     model = handlers.substitute(scans, substitute_fn=draw)
     trace = handlers.trace(model).get_trace(arguments)
-    latents, parts, discrete = [], [jnp.zeros(0)], []
+    latents, parts, discrete = list[Latent](), [jnp.zeros(0)], []
     samples = [site for site in trace.values() if site["type"] == "sample"]
     findings = repeated_data(samples, arguments)
     for site in samples:

@@ -109,7 +109,7 @@ def rounding_error(program: Program, *arguments: Any) -> tuple[Array, Array]:
         return jax.tree.unflatten(program.code.outputs, flat).log_joint
 
     sizes = _MAGNIFIED * _ROUNDING * rng.normal(size=(_TRIALS, 16))
-    found = jax.vmap(nudged)(np.vstack([0 * sizes[:1], sizes, -sizes]))
+    found = jax.vmap(nudged)(jnp.asarray(np.vstack([0 * sizes[:1], sizes, -sizes])))
     # A step in the density, as at the edge of a support, shows on one side only.
     changes = jnp.abs(found[1:] - found[0]).reshape(2, _TRIALS)
     least = jnp.where(jnp.isfinite(changes), changes, jnp.inf).min(axis=0)

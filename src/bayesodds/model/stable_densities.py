@@ -253,4 +253,5 @@ LOG_PROBS: dict[type, Callable[[Any, Any], Array]] = {
     dist.VonMises: _von_mises,
     dist.WishartCholesky: lambda f, x: _bartlett(f.concentration, _solve_lower(f.scale_tril, x), x),
     dist.ZeroInflatedLogits: _zero_inflated_logits,
-} | dict.fromkeys(truncation.TRUNCATED, truncation.truncated_log_prob)
+    **dict.fromkeys(truncation.TRUNCATED, truncation.truncated_log_prob),
+}

@@ -106,7 +106,8 @@ def _transformed(fn: Any, x: Array, upper: bool) -> Array:
     sign = 1
     for transform in reversed(fn.transforms):
         sign, x = sign * transform.sign, transform.inv(x)
-    return jnp.where(sign > 0, *(log_tail(fn.base_dist, x, side) for side in (upper, not upper)))
+    rising, falling = (log_tail(fn.base_dist, x, side) for side in (upper, not upper))
+    return jnp.where(sign > 0, rising, falling)
 
 
 # Each stands in for that class's `cdf`, and so for its subclasses that inherit it.

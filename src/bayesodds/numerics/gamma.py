@@ -65,7 +65,7 @@ def log_gamma_peak(shape: ArrayLike) -> Array:
 @jax.jit
 def log_gamma_kernel(shape: ArrayLike, rate: ArrayLike, x: ArrayLike) -> Array:
     """Return the log of x times the Gamma density at x, in Loader's (2000) saddle-point form."""
-    ratio = rate / shape * x
+    ratio = jnp.asarray(rate / shape * x)
     in_range = (ratio > 1e-300) & (ratio < 1e300)
     safe = jnp.where(in_range, ratio, 1.0)
     log_ratio = jnp.log(rate) - jnp.log(shape) + jnp.log(x)

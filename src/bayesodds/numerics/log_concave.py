@@ -37,7 +37,9 @@ def _log_integral(log_density: LogDensity, start: Array, length: Array | float) 
     return logsumexp(jnp.maximum(heights - decay + log_weights, _FLOOR), axis=0) + jnp.log(width)
 
 
-def log_upper_tail(log_density: LogDensity, t: Array, bend: Array, least_slope: Array) -> Array:
+def log_upper_tail(
+    log_density: LogDensity, t: Array, bend: Array, least_slope: Array | float
+) -> Array:
     """Return the log integral from t up. The density is on a log or logit scale.
 
     `bend` is where it turns downward. Far above that, it falls at least as fast as `least_slope`.

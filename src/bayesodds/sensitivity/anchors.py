@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from scipy.special import logsumexp
@@ -9,10 +10,10 @@ from scipy.special import logsumexp
 from bayesodds.estimators import bridge, importance
 from bayesodds.estimators.problem import MOST_ERROR, Problem
 from bayesodds.inference import mesh
-from bayesodds.inference.diagnostics import replicate_error
+from bayesodds.inference.diagnostics import TAME_WEIGHT, replicate_error
 from bayesodds.inference.mixture import adapt
-from bayesodds.inference.sobol import REPLICATES, SobolNormals
-from bayesodds.numerics.weights import Floats, log_mean_exp
+from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
 MAX_GRID_DIM = 3
@@ -73,7 +74,7 @@ def _from_chains(problem: Problem) -> Anchor | None:
 def sampled_anchor(problem: Problem) -> Anchor | None:
     """Use a fitted proposal, or chains if that fits poorly. Returns None if both fail."""
     target = problem.landscape.target
-    if problem.landscape.modes.failures:
+    if problem.landscape.modes.failures or problem.modes.unconverged:
         return None
     mixture, share = adapt(target, importance.first_proposal(problem), problem.rng, problem.report)
     if share < 3 * importance.LEAST_SHARE:
@@ -84,9 +85,15 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
         points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(count)]))
         return _written(problem, points), log_weights
 
-    points, log_weights = source(FIRST_DRAWS)
-    if problem.scrutinise(target, points[log_weights > log_mean_exp(log_weights) - 3])[1]:
+    # As many draws as `importance` judges a proposal by, though the anchor begins with fewer.
+    points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(first_count(np.inf))]))
+    if not log_weights.max() < log_mean_exp(log_weights) + np.log(TAME_WEIGHT):
+        return _from_chains(problem)
+    draws = np.concatenate(points)[resample(log_weights, 1024, problem.rng)]
+    if any(problem.check_digits(target, draws)[1].values()):
         return None
+    sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
+    points, log_weights = source(FIRST_DRAWS)
     log_z = float(log_mean_exp(log_weights))
     return Anchor(
         points,
@@ -114,7 +121,8 @@ def grid_anchor(problem: Problem) -> Anchor | None:
         found.points.reshape(*found.log_mass.shape, dim),
     )
     failures = [*found.failures, *problem.modes.failures]
-    failures += problem.scrutinise(problem.target, points[found.log_mass > log_z - 12])[1]
+    draws = found.points[resample(found.log_mass, 1024, problem.rng)]
+    failures += chain(*problem.check_digits(problem.target, draws)[1].values())
     if failures or not found.error <= problem.goal / 2:
         return None
     edge = np.pad(np.zeros(np.subtract(found.log_mass.shape, 2), bool), 1, constant_values=True)

@@ -129,13 +129,16 @@ def _with_draws(result: Evidence, problem: Problem, sampler: Sampler, model: int
     doubts = [f"the chains disagree about the parameters (R-hat {r_hat:.2f})"] * (
         r_hat > _MOST_R_HAT
     )
-    checked = problem.conclude(result.method, target, result.log_z, 0.0, active, {}, doubts)
+    checked = problem.conclude(
+        result.method, target, result.log_z, 0.0, active, {}, {"chains": doubts}
+    )
     return replace(
         result,
         draws=checked.draws,
         inactive_draws=target.constrain_chains(inactive) if inactive.shape[1] else {},
         diagnostics=result.diagnostics | {"r_hat": r_hat},
         failures=result.failures or checked.failures,
+        checks=checked.checks if result.reliable else (),
     )
 
 
