@@ -14,7 +14,7 @@ from bayesodds.inference.given import GivenDraws, read_posterior
 from bayesodds.inference.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.mixture import Mixture
 from bayesodds.inference.modes import Modes, least_log_z
-from bayesodds.inference.necks import LEAST_SEEN, find_necks
+from bayesodds.inference.necks import find_necks
 from bayesodds.inference.noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.recentre import Landscape, recentre
 from bayesodds.inference.scouting import draw_pool
@@ -181,13 +181,12 @@ class Problem:
             "bounds": unresolved,
         }
 
-    def _necks(self, target: Target, points: Floats, se: float) -> list[str]:
+    def _necks(self, target: Target, points: Floats) -> list[str]:
         names = target.layout.by_coordinate("name")
         return [
-            f"the draws miss about {neck.missed:.0%} of the posterior, in a funnel at one end of "
+            f"the draws miss {neck.missed:.0%} or more of the posterior, in a funnel at one end of "
             f"{str(names[neck.axis])!r}"
             for neck in find_necks(target, self._modes_of(target).found[0], points)
-            if neck.missed > max(se, LEAST_SEEN)
         ]
 
     def conclude(
@@ -225,5 +224,5 @@ class Problem:
             result = result.checked("mass of the heaviest mode", [_TOO_LIGHT] * light)
         even = method in ("importance", "bridge") and is_even(diagnostics)
         if result.reliable and grid is None and not even:
-            result = result.checked("funnels", self._necks(target, points, se))
+            result = result.checked("funnels", self._necks(target, points))
         return result

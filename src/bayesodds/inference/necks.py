@@ -14,15 +14,15 @@ from scipy.linalg import solve_triangular
 
 from bayesodds.inference.conditional_gaussian import gaussian_coordinates
 from bayesodds.inference.modes import Mode
+from bayesodds.inference.transport import triangle
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
 _BAND, _EDGE = 0.1, 0.005  # tail shares of the draws between which the carried ones lie
-LEAST_SEEN = 0.01  # a smaller missed share cannot be told from the noise of so few draws
 _LARGEST_GLOBAL = 8  # numbers in a site
 _STIFFER = 1.5  # growth of the typical gradient that marks a neck
-_MOST_DRAWS, _CARRIED = 2048, 5
-_MOST_SHIFTS, _MOST_NEWTON_STEPS = 12, 6
+_MOST_DRAWS, _CARRIED = 2048, 9
+_MOST_SHIFTS, _MOST_NEWTON_STEPS = 12, 12
 
 
 class Neck(NamedTuple):
@@ -40,25 +40,24 @@ class _Laplace(NamedTuple):
 
 
 def _laplace(target: Target, free: np.ndarray, start: _Laplace) -> _Laplace:
-    """Newton's method on the free coordinates, with curvature from differences of the gradient."""
+    """Newton's method on the free coordinates.
+
+    Curvature comes from gradients a width apart, and only its size counts, so that kinks and
+    heavy tails have one too.
+    """
     point, root = start.point.copy(), start.root
-    for _ in range(_MOST_NEWTON_STEPS):
-        probes = np.tile(point, (1 + len(root), 1))
-        probes[1:, free] += 1e-3 * root.T
-        scores = target.scores(probes)[1][:, free] @ root
-        curvature = (scores[0] - scores[1:]) / 1e-3
-        precision = np.nan_to_num(curvature + curvature.T, posinf=0, neginf=0) / 2
-        try:
-            lower = np.linalg.cholesky(precision[::-1, ::-1])
-        except np.linalg.LinAlgError:  # in a heavy tail, the size of the curvature is still a guide
-            values, vectors = np.linalg.eigh(precision[::-1, ::-1])
-            lower = np.linalg.cholesky((vectors * np.maximum(np.abs(values), 1e-6)) @ vectors.T)
-        change = solve_triangular(lower, np.eye(len(lower)), lower=True).T[::-1, ::-1]
-        step, root = change.T @ np.nan_to_num(scores[0]), root @ change
-        trials = np.tile(point, (8, 1))
-        trials[:, free] += np.outer([*0.5 ** np.arange(7), 0], root @ step)
+    for number in range(_MOST_NEWTON_STEPS):
+        probes = np.tile(point, (2 * len(root), 1))
+        probes[:, free] += np.concatenate([-root.T, root.T])
+        scores = np.nan_to_num(target.scores(probes)[1][:, free] @ root, posinf=0, neginf=0)
+        secants = (scores[: len(root)] - scores[len(root) :]) / 2
+        squares, axes = np.linalg.eigh(secants.T @ secants)
+        change = axes * np.clip(squares, 1e-4, 1e100) ** -0.25
+        step, moved = change.T @ scores.mean(axis=0), root @ change
+        trials, root = np.tile(point, (8, 1)), triangle(moved)
+        trials[:, free] += np.outer([*0.5 ** np.arange(7), 0], moved @ step)
         point = trials[target.log_joints(trials).argmax()]
-        if np.abs(step).max() < 0.3:
+        if number and np.abs(step).max() < 0.1 and np.abs(np.log(squares)).max() < 1:
             break
     return _Laplace(point, root)
 
@@ -116,4 +115,5 @@ def find_necks(target: Target, mode: Mode, draws: Floats) -> list[Neck]:
                 shift = on_axis * (draws[band[0], axis] - draws[band[-1], axis])
                 chosen = band[np.linspace(0, len(band) - 1, 2 * _CARRIED + 1)[1::2].astype(int)]
                 necks.append(Neck(int(axis), _missed(target, mode, free, draws[chosen], shift)))
-    return necks
+    # A smaller excess cannot be told from the noise of so few draws.
+    return [neck for neck in necks if neck.missed > _EDGE]
