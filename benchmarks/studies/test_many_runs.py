@@ -33,7 +33,7 @@ def test_error_bars_of_the_index_cover(method):
 
 
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
-    monkeypatch.setattr(search, "together", lambda target: 1)  # as dear models have few
+    monkeypatch.setattr(search, "_ROUND", 1)
     for seed in range(4):
         assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
         assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2

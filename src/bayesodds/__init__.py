@@ -10,6 +10,7 @@ from bayesodds.errors import (
     NotApplicableError,
     UnreliableError,
 )
+from bayesodds.numerics import turns as _turns  # noqa: F401  # it must hear of any later fork
 
 if TYPE_CHECKING:
     from bayesodds import families

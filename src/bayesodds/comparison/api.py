@@ -169,4 +169,4 @@ def compare(
         raise ModelError(
             "The data are impossible under every model that has any prior probability."
         )
-    return replace(result, models=bound, device=device)
+    return replace(result, device=device)

@@ -57,10 +57,14 @@ class Contest:
                 results[name] = function(name, problem)
         return results
 
+    def _comparison(self, evidence: dict[Hashable, Evidence], **others: Any) -> Comparison:
+        models = {name: problem.model for name, problem in self._problems.items()}
+        return Comparison(evidence, self.prior, models=models, **others)
+
     def one_by_one(self) -> Comparison:
         # A copy of each problem, so that its working memory goes when its estimate is done.
         evidence = self._each(lambda _, problem: estimate(copy(problem), self.request))
-        return Comparison(evidence, self.prior)
+        return self._comparison(evidence)
 
     def on_the_prior(self) -> Comparison:
         """Leave the data out: every Z is 1, and all draws are independent."""
@@ -75,7 +79,7 @@ class Contest:
             rng = self.request.rng(len(self.models))
             chances = [self.prior[name] for name in names]
             index = IndexChain(names, rng.choice(len(names), (4, DRAWS), p=chances))
-        return Comparison(self._each(draw), self.prior, index=index)
+        return self._comparison(self._each(draw), index=index)
 
     def in_product_space(self, pseudo_prior: Any) -> Comparison:
         started, request = time.perf_counter(), self.request
@@ -94,7 +98,7 @@ class Contest:
         # A model that the data rule out can never be visited.
         possible = {name: found for name, found in pilots.items() if math.isfinite(found.log_z)}
         if len(possible) < 2:
-            return Comparison(pilots, self.prior)
+            return self._comparison(pilots)
         rng = request.rng(len(self.models))
         joint = product_space.run(
             request.method, self._problems, pseudo_priors, possible, rng, self.report
@@ -114,4 +118,4 @@ class Contest:
         }
         nothing = np.zeros_like(next(iter(joint.errors.values())))
         errors = np.stack([joint.errors.get(name, nothing) for name in evidence])
-        return Comparison(evidence, self.prior, errors, index=joint.chain)
+        return self._comparison(evidence, errors=errors, index=joint.chain)

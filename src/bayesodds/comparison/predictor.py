@@ -1,6 +1,6 @@
 """Run one fitted model on new data."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
@@ -14,7 +14,7 @@ from bayesodds.comparison.summary import draw_count, flat_draws
 from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicableError, suggest
 from bayesodds.estimators.result import Evidence
 from bayesodds.model.binding import BoundModel, bind, unbind
-from bayesodds.model.build import build_target
+from bayesodds.model.build import as_fitted
 from bayesodds.model.checks import (
     Findings,
     Site,
@@ -69,6 +69,23 @@ def _altered(values: np.ndarray) -> np.ndarray:
     return np.logical_not(values).astype(values.dtype)
 
 
+def _other_last_rows(values: np.ndarray) -> list[np.ndarray]:
+    """Return one that is above all the rest, and one that is as low as any."""
+    above = (
+        values.max(axis=0, keepdims=True) + 1
+        if values.dtype.kind in "iu"
+        else _altered(values)[-1:]
+    )
+    return [above, np.nan_to_num(values).min(axis=0, keepdims=True)]
+
+
+def _differ(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Return which entries differ in any run. Readings of unlike shapes cannot be compared."""
+    if before.shape != after.shape:
+        return np.zeros(before.shape[1:], bool)
+    return ~np.isclose(before, after, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
+
+
 @dataclass
 class Predictor:
     """A model with its posterior draws. `fresh` latents come from their priors instead."""
@@ -80,7 +97,7 @@ class Predictor:
 
     @cached_property
     def layout(self) -> Layout:
-        return build_target(self.fitted).layout
+        return as_fitted(self.fitted).layout
 
     @property
     def latents(self) -> list[str]:
@@ -150,32 +167,51 @@ class Predictor:
             raise InputError(f"The site {site!r} {reason}. {suggest(site, allowed)}")
         return site, kept[site][0] if site in kept else np.array(True)
 
-    def _moves(self, bound: BoundModel, name: str, values: Any, read: Any, redraw: bool) -> Any:
-        """Return where the reading changes when one argument takes other values."""
+    def _moves(self, bound: BoundModel, values: Any, read: Any, redraw: bool = False) -> Any:
+        """Return where the reading changes when some arguments take other values."""
         before = self.probe(bound, read, redraw)
         with suppress(BayesOddsError):
-            after = self.probe(bound.setting({name: values}), read, redraw)
-            if before.shape == after.shape:
-                return ~np.isclose(before, after, rtol=1e-9, atol=0, equal_nan=True).all(axis=0)
+            return _differ(before, self.probe(bound.setting(values), read, redraw))
         return np.zeros(before.shape[1:], bool)
+
+    def _pools(self, site: str, columns: dict[str, np.ndarray]) -> Iterator[str]:
+        """Yield each column whose last row changes the density of the others.
+
+        It is the last, so that lags and running sums pass.
+        """
+        read, length = partial(density_of, site), len(next(iter(columns.values())))
+        for name, values in columns.items():
+            for last in _other_last_rows(np.asarray(values)):
+                moved = self._moves(self.fitted, {name: np.concatenate([values[:-1], last])}, read)
+                if moved.shape[:1] == (length,) and moved[:-1].any():
+                    yield name
+        # The number of rows is a statistic too.
+        every = self.fitted.hyperparameters | self.fitted.data
+        fewer = {n: v[:-1] for n, v in every.items() if getattr(v, "shape", ())[:1] == (length,)}
+        with suppress(BayesOddsError):
+            before, after = (
+                self.probe(b, read, False) for b in (self.fitted, self.fitted.setting(fewer))
+            )
+            if before.shape[1:2] == (length,) and _differ(before[:, :-1], after).any():
+                yield next(iter(columns))
 
     def check_rows_stand_alone(self, bound: BoundModel) -> None:
         """Refuse a model that uses a statistic of all its rows, which new rows would change."""
         old, new = (b.hyperparameters | b.data for b in (self.fitted, bound))
-        for site, shape in self.layout.observed:
-            for name, values in old.items():
-                alike = getattr(values, "shape", ())[:1] >= shape[:1] > (1,)
-                if not alike or values.dtype.kind != "f" or np.array_equal(values, new[name]):
-                    continue
-                # The last row against the first, so that lags and running sums pass.
-                other = np.concatenate([values[:-1], _altered(np.asarray(values))[-1:]])
-                moved = self._moves(self.fitted, name, other, partial(density_of, site), False)
-                if len(values) == shape[0] and moved.shape[:1] == shape[:1] and moved[0].any():
-                    raise InputError(
-                        f"It works something out from all the rows of {name!r}, such as their "
-                        "mean, which would differ for the new ones. Do that outside the model, or "
-                        "set as_written if it is meant."
-                    )
+        for site, shape in self.layout.observed if bound.family is None else ():
+            columns = {
+                name: values
+                for name, values in old.items()
+                if getattr(values, "shape", ())[:1] == shape[:1] > (1,)
+                and values.dtype.kind in "biuf"
+                and not np.array_equal(values, new[name])
+            }
+            for name in self._pools(site, columns) if columns else ():
+                raise InputError(
+                    f"It works something out from all the rows of {name!r}, such as their mean or "
+                    "number, which would differ for the new ones. Do that outside the model, or "
+                    "set as_written if it is meant."
+                )
 
     def check_outcomes_unused(self, bound: BoundModel, site: str) -> None:
         """Refuse a model whose draws would depend on the values that stand in for its outcomes."""
@@ -190,7 +226,7 @@ class Predictor:
         for name, values in bound.data.items():
             if not getattr(values, "shape", ()) or values.dtype.kind not in "biuf":
                 continue
-            moves = partial(self._moves, bound, name, _altered(np.asarray(values)))
+            moves = partial(self._moves, bound, {name: _altered(np.asarray(values))})
             if moves(outcomes, False).any() and moves(partial(value_of, site), True).any():
                 raise InputError(
                     f"Its predictions depend on the values given for the outcome {name!r}, as with "

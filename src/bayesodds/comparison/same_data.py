@@ -11,8 +11,13 @@ from bayesodds.model.observations import Observations, observations
 
 def _remedy(first: Observations, second: Observations) -> str:
     sizes = [(found.masses.total, found.densities.total) for found in (first, second)]
+    if first.censored.total != second.censored.total:
+        return "Censor the same rows in both."
     if sizes[0] != sizes[1] and sum(sizes[0]) == sum(sizes[1]):
-        return "A probability cannot be set against a density. Use the same kind in both."
+        return (
+            "A probability cannot be set against a density, and a censored row or one at a hurdle "
+            "has a probability. Give each row the same kind in both."
+        )
     binary = [set(found.masses.values) <= {0, 1} for found in (first, second)]
     if sizes[0][0] != sizes[1][0] and any(binary) and not all(binary):
         return (

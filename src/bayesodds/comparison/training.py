@@ -10,10 +10,11 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import BoundModel, bind, check_mapping, unbind
+from bayesodds.model.binding import BoundModel, bind, check_mapping, check_unmasked, unbind
 from bayesodds.model.build import build_target
 from bayesodds.model.edits import FRACTION, RANKS, ROWS, SPLIT
 from bayesodds.model.observations import observations
+from bayesodds.model.prior_terms import with_its_prior_marked
 
 
 def count_rows(bound: BoundModel) -> int:
@@ -21,7 +22,8 @@ def count_rows(bound: BoundModel) -> int:
     layout = build_target(bound).layout
     if layout.scans_backwards:
         raise InputError("Rows cannot be left out of a reversed scan. Reverse the data instead.")
-    shapes = {name: shape for name, shape in layout.observed if name not in bound.edits.pinned}
+    others = {*bound.edits.pinned, *bound.edits.of_the_prior}
+    shapes = {name: shape for name, shape in layout.observed if name not in others}
     lengths = {shape[:1] for shape in shapes.values()}
     if len(lengths) != 1 or lengths & {(), (0,)}:
         raise InputError(
@@ -117,6 +119,7 @@ def trained(
     models: Mapping[Hashable, BoundModel], data: Mapping[str, Any], training: Any
 ) -> dict[Hashable, BoundModel]:
     """Return the models on their training data: a dict of data, some rows, or a fraction."""
+    check_unmasked("training", training)
     if isinstance(training, Mapping):
         known = dict.fromkeys(name for bound in models.values() for name in bound.data)
         for key in check_mapping(training).keys() - known.keys():
@@ -127,9 +130,11 @@ def trained(
             if isinstance(training, Mapping):
                 parts[name] = _on_data(bound, dict(training))
             elif isinstance(training, Real):
-                parts[name] = _on_fraction(bound, training)
+                parts[name] = _on_fraction(with_its_prior_marked(bound), training)
             else:
-                parts[name] = _on_rows(bound, family_rows(bound, data), training)
+                parts[name] = _on_rows(
+                    with_its_prior_marked(bound), family_rows(bound, data), training
+                )
     return parts
 
 

@@ -18,6 +18,7 @@ from bayesodds.inference import forecast
 from bayesodds.model.binding import BoundModel, Model, bind
 from bayesodds.model.build import build_target
 from bayesodds.model.forgotten_data import check_for_forgotten_data
+from bayesodds.model.snapshot import Snapshot
 from bayesodds.numerics.scope import computing
 from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
 
@@ -78,7 +79,8 @@ class Request:
             forecast.after_checks(target, self.method)
             if self.needs_data:
                 check_for_forgotten_data(model, target.layout)
-            check_prior_mass(model, target)
+            snapshot = Snapshot(target, check_prior_mass(model, target))
+            problem.model = replace(model, snapshot=snapshot)
             check_propriety(problem)
         return problem
 

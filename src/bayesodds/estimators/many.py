@@ -39,10 +39,6 @@ class Evidences:
         return f"Evidences({methods}; largest se {self.se.max():.2g}{failed})"
 
 
-def _parts(given: Any) -> list[Any]:
-    return [given, *given] if isinstance(given, list | tuple) else [given]
-
-
 def _stacked_arrays(each: Any, shared: Mapping[str, Any]) -> dict[str, np.ndarray]:
     if not isinstance(each, Mapping) or not each:
         raise InputError('each must be a dict of arrays with one row a data set: each={"y": ys}.')
@@ -57,8 +53,7 @@ def _stacked_arrays(each: Any, shared: Mapping[str, Any]) -> dict[str, np.ndarra
                 f"The data sets differ in the shape of {name!r}. Pad and mask them, "
                 "or make one call for each shape."
             ) from None
-        masked = any(isinstance(part, np.ma.MaskedArray) for part in _parts(given))
-        if masked or arrays[name].ndim == 0 or arrays[name].dtype.kind not in "biuf":
+        if arrays[name].ndim == 0 or arrays[name].dtype.kind not in "biuf":
             raise InputError(f"each[{name!r}] must be plain numbers, with one row a data set.")
     counts = {name: len(rows) for name, rows in arrays.items()}
     if len({*counts.values()}) > 1 or not 0 < max(counts.values()) <= MAX_DATA_SETS:

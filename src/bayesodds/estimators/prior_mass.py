@@ -19,7 +19,8 @@ def _quoted(names: list[str]) -> str:
     return ", ".join(map(repr, names))
 
 
-def check_prior_mass(bound: BoundModel, target: Target) -> None:
+def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
+    """Return the observed sites that belong to the prior."""
     layout, bound = target.layout, bound.edited(weights={})
     factors = prior_factors(bound, target)
     improper = [latent.name for latent in layout.latents if latent.improper]
@@ -28,7 +29,7 @@ def check_prior_mass(bound: BoundModel, target: Target) -> None:
     for name in flat_without_a_factor(bound, target, factors):
         refuse_improper(name)
     if not factors and not unvouched:
-        return
+        return []
     ignored = {name for name, _ in layout.observed if name not in factors}
     without_data = bound.edited(ignored=frozenset(ignored), made_proper=frozenset(improper))
     problem = Problem(without_data, np.random.default_rng(0), _TARGET_SE, None, lambda _: None)
@@ -41,7 +42,7 @@ def check_prior_mass(bound: BoundModel, target: Target) -> None:
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
     doubt = 0.0 if mass.reliable else 0.5
     if abs(mass.log_z) <= 4.5 * mass.se + _ROUNDING + doubt and mass.se < 0.5:
-        return
+        return factors
     size = f"{np.exp(mass.log_z):.3g}" if mass.reliable else "unknown, and perhaps infinite"
     causes = []
     if factors:

@@ -10,12 +10,12 @@ from bayesodds.model.target import Target
 from bayesodds.numerics.compiling import import_while_waiting
 from bayesodds.numerics.scope import find_device
 
-_seen: set[Any] = set()
+_seen: set[int] = set()  # hashes, which keep no traced code alive
 
 
 def _is_new(*key: Any) -> bool:
     count = len(_seen)
-    _seen.add((find_device("auto"), *key))
+    _seen.add(hash((find_device("auto"), *key)))
     return len(_seen) > count
 
 

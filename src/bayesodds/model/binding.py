@@ -26,10 +26,11 @@ class BoundModel:
     hyperparameters: dict[str, Any]
     family: Family | None = None
     edits: Edits = field(default_factory=Edits)
+    snapshot: Any = None  # of the model as it was fitted, if it has been
 
     def edited(self, **edits: Any) -> "BoundModel":
         """Return the model with some sites changed. A closed form then no longer holds."""
-        return replace(self, family=None, edits=self.edits._replace(**edits))
+        return replace(self, family=None, snapshot=None, edits=self.edits._replace(**edits))
 
     def setting(self, values: Mapping[str, Any]) -> "BoundModel":
         """Return the model with other values for some data, hyperparameters or weights."""
@@ -65,6 +66,17 @@ def _keyword_parameters(
     return named, any(p.kind == p.VAR_KEYWORD for p in every)
 
 
+def check_unmasked(name: str, value: Any) -> None:
+    """NumPy drops a mask wherever it makes a plain array, and the hidden values would count."""
+    if any(
+        isinstance(leaf, np.ma.MaskedArray) and leaf.mask.any() for leaf in jax.tree.leaves(value)
+    ):
+        raise InputError(
+            f"{name!r} is a masked array. Pass only the values that count, or pass the mask "
+            "separately to a model that uses it."
+        )
+
+
 def check_mapping(data: Any) -> dict[str, Any]:
     """Return the data as a dict of keyword arguments."""
     if data is None:
@@ -73,6 +85,8 @@ def check_mapping(data: Any) -> dict[str, Any]:
         raise InputError(
             f"data must be a dict of the model's keyword arguments, not {type(data).__name__}."
         )
+    for name, value in data.items():
+        check_unmasked(name, value)
     return dict(data)
 
 
@@ -106,8 +120,6 @@ def data_taken(model: Model, data: dict[str, Any]) -> dict[str, Any]:
 
 def _widen(name: str, leaf: Any) -> Any:
     """Return arrays in 64 bits, so that the model never computes in less."""
-    if isinstance(leaf, np.ma.MaskedArray):
-        raise InputError(f"{name!r} is a masked array. Pass the values and the mask separately.")
     if isinstance(leaf, np.generic) and leaf.dtype.kind in "iuf":
         return leaf.item()
     if getattr(leaf, "ndim", None) == 2 and hasattr(leaf, "columns"):
@@ -139,6 +151,7 @@ def bind(model: Model, data: Any) -> BoundModel:
     """Check that the model takes these data, and gather its hyperparameters."""
     data = check_mapping(data)
     function, positional, keywords = _unwrap(model)
+    check_mapping(keywords | {"an argument": positional})
     accepted = data_names(model)
     if accepted is not None:
         for name in data.keys() - accepted:

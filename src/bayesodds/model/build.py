@@ -108,6 +108,14 @@ def build_target(bound: BoundModel, must_observe: bool = True) -> Target:
     return target
 
 
+def as_fitted(bound: BoundModel) -> Target:
+    """Trace a fitted model again, and refuse one that is no longer the same."""
+    target = build_target(bound, must_observe=False)
+    if bound.snapshot is not None:
+        bound.snapshot.check(target)
+    return target
+
+
 def flattener(bound: BoundModel, layout: Layout) -> Routine:
     """Return the map from values of all the continuous latents, by site name, to a flat point."""
 

@@ -16,6 +16,7 @@ from bayesodds.model.program import Size
 from bayesodds.model.routine import Routine
 from bayesodds.model.target import Target, zero_if_nan
 from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 
 _STATIC = {"static": True}
@@ -70,7 +71,7 @@ class Dial:
         return self._at(True, values, points)
 
 
-@partial(jax.jit, static_argnums=1)
+@compiled("full", static_argnums=1)
 def _at_points(dial: Dial, moving_only: bool, values: Mapping[str, Any], points: Array) -> Array:
     return jax.vmap(partial(dial.log_moving if moving_only else dial.log_joint, values))(points)
 

@@ -82,6 +82,7 @@ class Edits(NamedTuple):
 
     With `weighed`, the prior probability of a pinned value counts, as if it were observed.
     `weights` raise the likelihood to a FRACTION, or keep the rows whose RANKS[SPLIT] < ROWS.
+    They leave alone the observed sites that are `of_the_prior`.
     Observed sites may be `ignored`, and improper priors `made_proper`.
     """
 
@@ -91,6 +92,7 @@ class Edits(NamedTuple):
     weights: Mapping[str, Any] = {}
     ignored: frozenset[str] = frozenset()
     made_proper: frozenset[str] = frozenset()
+    of_the_prior: frozenset[str] = frozenset()
 
     def apply(self, pinned: Mapping[str, Any], weights: Mapping[str, Any], site: Site) -> Any:
         """A `substitute_fn`. It takes the numbers apart, as they may be traced."""
@@ -98,7 +100,7 @@ class Edits(NamedTuple):
             return None
         name = site["name"]
         if site["is_observed"]:
-            _weigh(site, weights)
+            _weigh(site, {} if name in self.of_the_prior else weights)
             if name in self.ignored:
                 site["fn"] = site["fn"].mask(False)
             return None

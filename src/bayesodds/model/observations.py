@@ -10,6 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayesodds.errors import BayesOddsError
+from bayesodds.model.atoms import CENSORED, at_an_atom
 from bayesodds.model.bernoulli_sequence import BernoulliSequence
 from bayesodds.model.binding import BoundModel
 from bayesodds.model.checks import Site, is_factor
@@ -17,6 +18,7 @@ from bayesodds.model.distributions import unwrap
 from bayesodds.model.edits import PINNED
 from bayesodds.model.prior_terms import Terms
 from bayesodds.model.simulation import Row, Trace, simulator
+from bayesodds.model.truncation import interval_kinds
 from bayesodds.numerics.weights import Floats
 
 _BINOMIALS = (dist.BinomialProbs, dist.BinomialLogits, dist.BetaBinomial)
@@ -53,13 +55,21 @@ class Tally(NamedTuple):
 
 
 class Observations(NamedTuple):
-    """The values that are given a probability, and those that are given a density."""
+    """The values that are given a probability, those given a density, and censored counts.
+
+    A censored continuous value has a probability, as one at a hurdle does.
+    """
 
     masses: Tally
     densities: Tally
+    censored: Tally
 
     def __str__(self) -> str:
-        kinds = (("discrete", self.masses), ("continuous", self.densities))
+        kinds = (
+            ("discrete", self.masses),
+            ("continuous", self.densities),
+            ("censored", self.censored),
+        )
         parts = [
             f"{t.total:,.10g} {kind} value{'s' * (t.total != 1)} "
             f"with mean {np.average(t.values, weights=t.counts):.6g}"
@@ -88,22 +98,31 @@ def _values_and_counts(site: Site, unrolled: bool) -> tuple[Any, Any]:
     return value, counts
 
 
-def _read(unrolled: bool, factors: list[str], trace: Trace) -> dict[bool, list[tuple[Any, Any]]]:
+def _by_kind(site: Site, unrolled: bool) -> list[tuple[Any, Any]]:
+    """Return the site's values, with how often each counts toward each field of `Observations`."""
+    base = unwrap(site["fn"])[0]
+    values, counts = map(jnp.asarray, _values_and_counts(site, unrolled))
+    if isinstance(base, dist.IntervalCensoredDistribution):
+        below, above, point = interval_kinds(base, values)
+        ends = jnp.where(below, values[..., 1], jnp.where(above, values[..., 0], values.mean(-1)))
+        values, counts, special = ends, counts[..., 0], ~point
+    elif isinstance(base, CENSORED):
+        special = base.censored
+    else:
+        special = at_an_atom(base, values)
+    kinds = jnp.where(special, 2, 0) if base.support.is_discrete else jnp.where(special, 0, 1)
+    return [tuple(jnp.broadcast_arrays(values, counts * (kinds == kind))) for kind in range(3)]
+
+
+def _read(unrolled: bool, factors: list[str], trace: Trace) -> list[list[tuple[Any, Any]]]:
     observed = [
         site
         for site in trace.values()
         if site["type"] == "sample" and site["is_observed"] and PINNED not in site["infer"]
     ]
     factors[:] = [site["name"] for site in observed if is_factor(site)]
-    sites = [site for site in observed if not is_factor(site)]
-    return {
-        discrete: [
-            tuple(map(jnp.asarray, _values_and_counts(site, unrolled)))
-            for site in sites
-            if unwrap(site["fn"])[0].support.is_discrete == discrete
-        ]
-        for discrete in (True, False)
-    }
+    parts = [_by_kind(site, unrolled) for site in observed if not is_factor(site)]
+    return [[part[kind] for part in parts] for kind in range(len(Observations._fields))]
 
 
 def _are_beside_the_data(bound: BoundModel, factors: list[str]) -> bool:
@@ -120,7 +139,7 @@ def observations(bound: BoundModel, unrolled: bool = False) -> Observations | No
     With `unrolled`, a Binomial count stands for its trials.
     """
     if bound.family is not None:
-        return Observations(Tally.of([_sequence(**bound.data)]), Tally.of([]))
+        return Observations(Tally.of([_sequence(**bound.data)]), Tally.of([]), Tally.of([]))
     rows, factors = Row.many(2, {}, np.random.default_rng(0)), list[str]()
     try:
         routine = simulator(bound, partial(_read, unrolled, factors), rows, loosely=True)
@@ -132,4 +151,4 @@ def observations(bound: BoundModel, unrolled: bool = False) -> Observations | No
     if not all(np.array_equal(leaf[0], leaf[1], equal_nan=True) for leaf in jax.tree.leaves(found)):
         return None
     first = jax.tree.map(lambda leaf: leaf[0], found)
-    return Observations(Tally.of(first[True]), Tally.of(first[False]))
+    return Observations(*map(Tally.of, first))

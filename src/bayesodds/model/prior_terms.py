@@ -17,6 +17,7 @@ from jax import Array
 
 from bayesodds.errors import BayesOddsError
 from bayesodds.model.binding import BoundModel
+from bayesodds.model.build import build_target
 from bayesodds.model.checks import is_factor
 from bayesodds.model.distributions import unwrap
 from bayesodds.model.edits import PINNED
@@ -159,12 +160,14 @@ def flat_without_a_factor(bound: BoundModel, target: Target, factors: list[str])
     return [name for name in flat if not any(reached[name][one].value for one in factors)]
 
 
-def improper_profile(bound: BoundModel, target: Target) -> dict[str, Floats]:
-    """Return probe values of each declared improper site, and under "" their joint log density."""
+def _improper_terms(
+    bound: BoundModel, target: Target
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Return probe values of the declared improper sites, and there the terms of their prior."""
     layout, count = target.layout, 8
     improper = [latent for latent in layout.latents if latent.improper]
     if not improper:
-        return {}
+        return {}, {}
     # Each site's probes follow from its name alone, whatever else the model has.
     free = [
         np.random.default_rng([*one.name.encode()]).normal(size=(count, one.size))
@@ -182,5 +185,19 @@ def improper_profile(bound: BoundModel, target: Target) -> dict[str, Floats]:
     values = terms.values()
     if factors and (more := terms.with_more_data()) is not None:
         factors = [name for name in factors if np.array_equal(values[name], more[name], True)]
-    density = np.sum([values[name] for name in (*names, *factors)], axis=0)
-    return {name: given[name] for name in sorted(names)} | {"": density}
+    return {n: given[n] for n in sorted(names)}, {n: values[n] for n in (*names, *factors)}
+
+
+def improper_profile(bound: BoundModel, target: Target) -> dict[str, Floats]:
+    """Return probe values of each declared improper site, and under "" their joint log density."""
+    probes, terms = _improper_terms(bound, target)
+    return probes and probes | {"": np.sum([*terms.values()], axis=0)}
+
+
+def with_its_prior_marked(bound: BoundModel) -> BoundModel:
+    """Return the model ready to have its likelihood tempered or cut down, and only that."""
+    if bound.family is not None:
+        return bound
+    target = build_target(bound)
+    names = {*prior_factors(bound, target), *_improper_terms(bound, target)[1]}
+    return bound.edited(of_the_prior=frozenset(names))

@@ -12,7 +12,7 @@ from numpyro import handlers
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.model.arguments import Call
 from bayesodds.model.binding import BoundModel
-from bayesodds.model.build import build_target
+from bayesodds.model.build import as_fitted
 from bayesodds.model.checks import Site, is_factor
 from bayesodds.model.density import MAX_DETERMINISTIC_SIZE, draw_discrete
 from bayesodds.model.distributions import widen
@@ -104,11 +104,17 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
     """Return independent prior draws of the latent and deterministic sites."""
     if bound.family is not None:
         return bound.family.prior_draws(count, rng)
-    if not any(bound.edits):
-        target = build_target(bound, must_observe=False)
-        if target.dim and target.layout.can_draw_prior and not target.layout.discrete:
-            return target.constrain(target.prior_draws(count, rng)[0])  # compiled already
-    names: list[str] = []
+    factors, kept = (
+        (bound.snapshot.prior_factors, bound.snapshot.target) if bound.snapshot else ([], None)
+    )
+    plain = not any(bound.edits) and not factors
+    target = kept or as_fitted(bound)
+    if plain and target.dim and target.layout.can_draw_prior and not target.layout.discrete:
+        return target.constrain(target.prior_draws(count, rng)[0])  # compiled already
+    if kept is not None:
+        as_fitted(bound)
+    # These sites give the others another prior than the one that they are drawn from.
+    names, weighing = list[str](), [*factors, *(bound.edits.pinned if bound.edits.weighed else ())]
 
     def read(trace: Trace) -> tuple[dict[str, Array], Array]:
         names[:] = [
@@ -120,13 +126,12 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
                 and jnp.size(site["value"]) <= MAX_DETERMINISTIC_SIZE
             )
         ]
-        pinned = [trace[name] for name in bound.edits.pinned if bound.edits.weighed]
-        weights = [site["fn"].log_prob(site["value"]) for site in pinned]
+        weights = [trace[name]["fn"].log_prob(trace[name]["value"]).sum() for name in weighing]
         return {name: trace[name]["value"] for name in names}, sum(weights, jnp.zeros(()))
 
     rows = Row.many(count, {}, rng)
     routine = simulator(bound, read, rows)
-    if bound.edits.weighed:  # given the pinned value, the sites above it have another prior
+    if weighing:
         rows = Row.many(min(64 * count, _MOST_CANDIDATES), {}, rng)
         log_weights = simulator(bound, lambda trace: read(trace)[1], rows).rows(rows)
         rows = rows.at(resample(log_weights, count, rng))

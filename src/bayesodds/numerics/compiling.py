@@ -7,11 +7,12 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial, wraps
 from importlib import import_module
 from typing import Any
 
 import jax
+import numpy as np
 
 from bayesodds.numerics.scope import find_device
 
@@ -24,6 +25,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds-compile")
 _wanted = deque[str]()
+# Each takes a few MB and dozens of memory mappings, and a process that runs out of those crashes.
+MAX_PROGRAMS = 128
+_programs = dict[Any, Any]()  # the least recently used first
 
 
 def import_while_waiting(*modules: str) -> None:
@@ -40,28 +44,41 @@ def _compile(lowered: Any, device: jax.Device) -> None:
 class Compiled:
     """Like `jax.jit(function)`, but traced code must call the plain `function`."""
 
-    def __init__(self, effort: str, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(
+        self, effort: str, function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()
+    ) -> None:
         self.function, self.effort = function, effort
-        self._jit = partial(jax.jit, function, **options)
+        self._static = tuple(np.atleast_1d(static_argnums).astype(int).tolist())
         self._pending = list[Future[None]]()
 
-    @cached_property
-    def _by_platform(self) -> dict[bool, Any]:
-        return {True: self._jit(compiler_options=_OPTIONS[self.effort]), False: self._jit()}
-
-    def _here(self) -> Any:
-        return self._by_platform[find_device("auto").platform == "cpu"]
+    def _for(self, arguments: tuple[Any, ...]) -> Any:
+        """Return a jitted copy for arguments like these. JAX frees its code along with it."""
+        static = [arguments[k] for k in self._static]
+        leaves, structure = jax.tree.flatten(
+            [value for k, value in enumerate(arguments) if k not in self._static]
+        )
+        on_cpu = find_device("auto").platform == "cpu"
+        key = self, on_cpu, structure, *static, *(getattr(leaf, "shape", ()) for leaf in leaves)
+        if (jitted := _programs.pop(key, None)) is None:
+            copy = wraps(self.function)(lambda *given: self.function(*given))
+            options = _OPTIONS[self.effort] if on_cpu else None
+            jitted = jax.jit(copy, static_argnums=self._static, compiler_options=options)
+        _programs[key] = jitted
+        if len(_programs) > MAX_PROGRAMS:
+            del _programs[next(iter(_programs))]
+        return jitted
 
     def ahead(self, *arguments: Any) -> None:
         """Start to compile for arguments like these. The call itself then finds JAX's result."""
-        lowered = self._here().lower(*arguments)
+        lowered = self._for(arguments).lower(*arguments)
+        self._pending = [future for future in self._pending if not future.done()]
         self._pending.append(_pool.submit(_compile, lowered, find_device("auto")))
 
     def __call__(self, *arguments: Any) -> Any:
         while self._pending and _wanted and not self._pending[0].done():
             import_module(_wanted.popleft())
         self._pending = [future for future in self._pending if not future.done()]
-        return self._here()(*arguments)
+        return self._for(arguments)(*arguments)
 
 
 def compiled(effort: str, **options: Any) -> Callable[[Callable[..., Any]], Compiled]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import Model, data_names, settable_names
+from bayesodds.model.binding import Model, check_unmasked, data_names, settable_names
 
 PRIOR_PROBABILITY, TRAINING_FRACTION = "prior_probability", "training_fraction"
 OBSERVATIONS, SPLITS = "observations", "split"
@@ -42,6 +42,7 @@ class Axis:
 
 
 def _check_values(name: str, given: Any) -> np.ndarray:
+    check_unmasked(name, given)
     try:
         values = np.asarray(given)
     except ValueError:  # ragged

@@ -16,6 +16,7 @@ from jax import Array
 from bayesodds.model.dial import Dial, turned
 from bayesodds.model.target import Target
 from bayesodds.numerics.batches import in_batches
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.sensitivity.anchors import Anchor
 
@@ -30,7 +31,7 @@ def redrawn(target: Target, dial: Dial) -> list[str]:
     return [site.name for site in layout.latents if dial.moving[layout.sites.index(site.name)]]
 
 
-@jax.jit
+@compiled("full")
 def _probe(target: Target, dial: Dial, rows: Any) -> tuple[Array, Array, Array]:
     sites = redrawn(target, dial)
     moved = np.isin(target.layout.by_coordinate("name"), sites)

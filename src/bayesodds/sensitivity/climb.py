@@ -13,6 +13,7 @@ from jax.tree_util import Partial
 from bayesodds.inference.optimise import minimise
 from bayesodds.model.dial import Dial
 from bayesodds.numerics.batches import map_rows
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.sensitivity.anchors import sampled_anchor
 from bayesodds.sensitivity.box import Box
@@ -61,7 +62,7 @@ def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None
     return Partial(_reweighted, solver.dial, points, solver.dial.moving_at(values, points))
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled("full", static_argnums=0)
 def _ascend(
     sets: tuple[Sets, ...], functions: list[Partial], signs: Array, box: Box, start: Array
 ) -> tuple[Array, Array, Array]:

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 
 from bayesodds.model.dial import Dial
 from bayesodds.model.edits import FRACTION
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.devices import padded, sharded
 from bayesodds.sensitivity.fingerprint import digest
@@ -60,7 +61,7 @@ def likelihood_formula(dial: Dial) -> Formula:
     return Partial(_without_parameters, dial)
 
 
-@jax.jit
+@compiled("full")
 def _over_box(formula: Formula, knobs: list[Knob]) -> Array:
     def at(*settings: Mapping[str, Any]) -> Array:
         return formula({name: value for knob in settings for name, value in knob.items()})

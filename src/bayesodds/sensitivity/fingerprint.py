@@ -1,16 +1,28 @@
 """A digest of everything that decides a sheet's numbers."""
 
 import hashlib
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 
-from bayesodds import __version__
 from bayesodds.model.program import describe_value
+
+_LIBRARIES = ("blackjax", "funsor", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy")
+
+
+@cache
+def _code() -> str:
+    """Return a digest of the code that computes. Our version number outlives many a change."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    whole = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    return " ".join([whole.hexdigest(), *map(version, _LIBRARIES)])
 
 
 def digest(*trees: Any) -> str:
     """Return the digest of pytrees. A traced program counts by its operations."""
     leaves, structure = jax.tree.flatten(trees)
-    text = "|".join([__version__, str(structure), *describe_value(leaves)])
+    text = "|".join([_code(), str(structure), *describe_value(leaves)])
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.table import Table, Tabulated
-from bayesodds.numerics.printing import from_log, with_error
+from bayesodds.numerics.printing import with_error
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -81,7 +81,7 @@ class Bounds(Tabulated):
         rows: list[tuple[str, ...]] = [
             (
                 label,
-                from_log(end.factor.log),
+                end.factor.as_text(),
                 with_error(end.factor.log, end.factor.se),
                 ", ".join(f"{name} = {value:.4g}" for name, value in end.at.items()),
                 end.factor.verdict,

@@ -17,6 +17,7 @@ from bayesodds.errors import InputError, prefixed
 from bayesodds.model.binding import BoundModel, Model, bind, family_of
 from bayesodds.model.edits import FRACTION, ROWS, SPLIT
 from bayesodds.model.family import Family
+from bayesodds.model.prior_terms import with_its_prior_marked
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, TRAINING_FRACTION, Axis
 
 Knob = dict[str, np.ndarray]  # the values that arguments take along one axis
@@ -202,6 +203,8 @@ def plan_sheets(
         with blaming(name):
             if whole.family is not None:
                 _check_family(whole, None if fractional else parts.get(name))
+            if row_by_row or fraction is not None or training is not None:
+                whole = replace(whole, bound=with_its_prior_marked(whole.bound))
             part = None
             if fraction is not None:
                 part = _on_fractions(whole, fraction.values, fraction.name)

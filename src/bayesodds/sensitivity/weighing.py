@@ -12,6 +12,7 @@ from jax import Array
 from bayesodds.inference.diagnostics import widening
 from bayesodds.model.program import Size
 from bayesodds.numerics.batches import batch_size, map_rows
+from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, effective_size
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.devices import padded, sharded
@@ -60,7 +61,7 @@ class Plan(NamedTuple):
         )
 
 
-@partial(jax.jit, static_argnums=1)
+@compiled("full", static_argnums=1)
 def _add_slab(
     integrand: Integrand, together: int, cells: Any, sums: Sums, points: Array, log_weights: Array
 ) -> Sums:

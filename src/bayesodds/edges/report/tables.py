@@ -85,6 +85,7 @@ def diagnostics(comparison: Comparison) -> Table:
         )
         state = "passed" if found.reliable else "FAILED"
         rows.append((str(name), found.method, state, figures or "nothing was estimated"))
+        notes += [f"{name}, passed: {'; '.join(found.checks)}."] * bool(found.checks)
         notes += [f"{name}, failed: {failure}." for failure in found.failures]
         notes += [f"{name}, set aside: {attempt}." for attempt in found.attempts]
     return Table(("model", "method", "checks", "figures"), rows, notes)

@@ -98,6 +98,7 @@ class _Reader:
             tuple(entry["failures"]),
             tuple(entry["attempts"]),
             self._record["timings"]["models"][text],
+            checks=tuple(entry.get("checks", ())),
         )
         if entry["draws"] is None:
             return bare, {}

@@ -25,6 +25,7 @@ from bayesodds.edges.runs.surface_summary import summarise
 from bayesodds.edges.strict_json import to_json
 from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.estimators.result import tree_of
+from bayesodds.numerics.turns import taking_turns
 from bayesodds.sensitivity.robustness import Bounds
 
 if TYPE_CHECKING:
@@ -102,10 +103,10 @@ class _Writer:
                 sites = write_model(self.path(draws := f"{stems[name]}.nc"), found, prior)
             if name in detailed:
                 self._figure("model", name, stems[name], comparison, name)
-            keys = ("log_z", "se", "method", "reliable", "diagnostics", "failures", "attempts")
+            keys = "log_z se method reliable diagnostics checks failures attempts"
             shares = ("prior", "probability", "probability_se", "log_probability")
             models[str(name)] = (
-                {key: getattr(found, key) for key in keys}
+                {key: getattr(found, key) for key in keys.split()}
                 | {key: getattr(comparison, key)[name] for key in shares}
                 | {"draws": draws, "sites": sites}
                 | {"numbered": type(name) is int}
@@ -272,6 +273,6 @@ def save_run(
     )
     run.summaries = {name: summarise(surface) for name, surface in run.surfaces.items()}
     check_destination(folder := Path(folder), overwrite)
-    with writing_run(folder, overwrite) as (scratch, _):
+    with taking_turns(), writing_run(folder, overwrite) as (scratch, _):
         write_run(run, scratch, figures, comparison.origin.get("config"))
     return folder / REPORT_FILE
