@@ -70,13 +70,11 @@ def _altered(values: np.ndarray) -> np.ndarray:
 
 
 def _other_last_rows(values: np.ndarray) -> list[np.ndarray]:
-    """Return one that is above all the rest, and one that is as low as any."""
-    above = (
-        values.max(axis=0, keepdims=True) + 1
-        if values.dtype.kind in "iu"
-        else _altered(values)[-1:]
-    )
-    return [above, np.nan_to_num(values).min(axis=0, keepdims=True)]
+    """Return one above all the rest, one below, and the least, which is valid where that is not."""
+    if values.dtype.kind == "b":
+        return [~values[-1:]]
+    least, most = (f(np.nan_to_num(values), axis=0, keepdims=True) for f in (np.min, np.max))
+    return [2 * np.abs(most) + 1 if values.dtype.kind == "f" else most + 1, least - 1, least]
 
 
 def _differ(before: np.ndarray, after: np.ndarray) -> np.ndarray:

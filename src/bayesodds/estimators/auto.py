@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesodds.estimators import bridge, exact, grid, importance, smc
 from bayesodds.estimators.folding import on_one_labelling
-from bayesodds.estimators.problem import BUDGET_NANOSECONDS, Problem
+from bayesodds.estimators.problem import BUDGET_NANOSECONDS, NOISY, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.whitening import Whitening
 from bayesodds.inference.diagnostics import is_even
@@ -22,7 +22,7 @@ def best_of(results: Iterable[Evidence]) -> Evidence:
     tried = []
     for result in results:
         tried.append(result)
-        if result.reliable:
+        if result.reliable or result.failures == (NOISY,):  # no method mends the model's digits
             break
     best = min(tried, key=lambda result: (not result.reliable, result.method != "smc", result.se))
     best = best if np.isfinite(best.se) else min(tried, key=lambda result: result.se)

@@ -34,7 +34,7 @@ _LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26
 DENSITY_ERROR = 1e-6
 MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
 Checks = Mapping[str, Sequence[str]]  # by name, each with its failures
-_NOISY = (
+NOISY = (
     "part of the posterior lies where the model's density is lost in rounding. Write a formula of "
     "your own with log1p, expm1 or a built-in distribution, and give a rate near 0 or 1 as logits"
 )
@@ -177,7 +177,7 @@ class Problem:
         noisy = bool(error > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
         return error, {
             "search for modes": self.modes.unconverged,
-            "rounding": [_NOISY] * noisy,
+            "rounding": [NOISY] * noisy,
             "bounds": unresolved,
         }
 

@@ -38,6 +38,12 @@ def _has_a_floor(target: Target, mode: Mode, axis: int) -> bool:
     return bool((np.isfinite(near) & (far + np.tile(gain, 2) > near - 0.01)).any())
 
 
+def _refuse_floors(target: Target, mode: Mode, axes: np.ndarray) -> None:
+    for axis in axes.tolist():
+        if _has_a_floor(target, mode, axis):
+            _refuse(target, axis)
+
+
 def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats) -> np.ndarray:
     """Walk outward along each axis, while the other coordinates follow the ridge.
 
@@ -81,10 +87,10 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     """Follow each coordinate of that kind outward from the mode, and see its mass die away."""
     if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
+    # The model's own coordinates come first, as a stretched axis overflows on a floor.
+    _refuse_floors(problem.target, problem.modes.found[0], axes)
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
-    for axis in axes.tolist():
-        if _has_a_floor(target, mode, axis):
-            _refuse(target, axis)
+    _refuse_floors(target, mode, axes)
     walks, size = (
         np.array([(axis, sign) for axis in axes for sign in (-1, 1)]),
         batch_of_starts(target),

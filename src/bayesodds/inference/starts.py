@@ -48,9 +48,10 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     usable = np.isfinite(heights) & np.isfinite(points).all(axis=1)
     if not target.dim:  # then data that are ruled out have an exact log Z of minus infinity
         findings = {key: flags for key, flags in findings.items() if key[0] != "ruled-out"}
-    raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
     best = points[np.where(usable, heights, -np.inf).argmax()]
+    # An index out of range comes first, as it may be why a parameter is NaN.
     check_indices(target.density, target.arguments, target.centring, best)
+    raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
     target.check_enumeration(best)
     if target.dim == 0:
         return Starts(points[:1], np.ones(0))
