@@ -105,11 +105,13 @@ def test_a_refusal_says_what_the_budget_reached(monkeypatch):
 
 
 def test_a_proposal_that_misses_the_ends_of_a_ridge_is_caught():
-    assert solved("hyperbola, 6").method == "smc"
+    assert "uneven" in solved("hyperbola, 6").attempts[0]
 
 
 def test_no_result_may_lie_below_mass_that_was_found():
-    doubted = bo.Evidence(-10.0, 0.005, "importance", failures=("heavy tails",))
+    doubted = bo.Evidence(
+        -10.0, 0.005, "importance", failures=("heavy tails",), checks=("rounding",)
+    )
     low, near = (bo.Evidence(log_z, 0.005, "smc") for log_z in (-10.1, -10.02))
     assert [r.reliable for r in auto._not_refuted([doubted, low, near])] == [False, False, True]
 

@@ -102,7 +102,7 @@ def test_families_are_exact(pairs):
     ("data", "each", "message"),
     [
         ({}, {"y": [[1, 2], [3]]}, "differ in the shape"),
-        ({}, {"y": [*np.ma.masked_equal(COUNTS, 3)]}, "plain numbers"),
+        ({}, {"y": [*np.ma.masked_equal(COUNTS, 3)]}, "masked array"),
         ({}, [COUNTS], "must be a dict"),
         ({"y": COUNTS[0]}, {"y": COUNTS}, "both data and each"),
         ({}, {"y": COUNTS, "x": COUNTS[:2]}, "one number of rows"),

@@ -17,7 +17,7 @@ from bayesodds.inference.modes import Modes, least_log_z
 from bayesodds.inference.necks import find_necks
 from bayesodds.inference.noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.recentre import Landscape, recentre
-from bayesodds.inference.scouting import draw_pool
+from bayesodds.inference.scouting import draw_pools
 from bayesodds.inference.search import find_modes
 from bayesodds.inference.starts import Starts, find_starts
 from bayesodds.model.binding import BoundModel
@@ -91,11 +91,11 @@ class Problem:
         """Search for modes. If rounding noise could pass for one, leave it out and search again."""
         target, starts = self._checked
         self.report("searching for modes")
-        modes = find_modes(target, starts, draw_pool(target, self.rng), _search_budget(target))
+        modes = find_modes(target, starts, draw_pools(target, self.rng), _search_budget(target))
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)
             starts = find_starts(target, self.rng)
-            modes = find_modes(target, starts, draw_pool(target, self.rng), _search_budget(target))
+            modes = find_modes(target, starts, draw_pools(target, self.rng), _search_budget(target))
         return target, starts, modes
 
     @property

@@ -35,7 +35,7 @@ class Whitening:
         target = whitened(landscape.target, chosen, modes[0].centre)
         centres = np.where(chosen, 0.0, [mode.centre for mode in modes])
         widths = np.where(chosen, 1.0, np.linalg.norm(modes[0].factor, axis=1))
-        found = find_modes(target, Starts(centres, widths), centres[:0]).found
+        found = find_modes(target, Starts(centres, widths)).found
         modes_found = replace(landscape.modes, found=found)
         problem.landscape, problem.fit = replace(landscape, target=target, modes=modes_found), None
         problem.least_cost = target.cost

@@ -82,8 +82,8 @@ def _recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Gener
     widths = np.where(active, 1.0, np.linalg.norm(best.factor, axis=1))
     recentred = replace(target, centring=jax.device_put(centring))
     starts = Starts(points[np.isfinite(points).all(axis=1)], widths)
-    pool = starts.points if len(modes.found) > 1 else points[:0]
-    return Landscape(recentred, find_modes(recentred, starts, pool), target)
+    pools = [starts.points] if len(modes.found) > 1 else []
+    return Landscape(recentred, find_modes(recentred, starts, pools), target)
 
 
 def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
@@ -97,6 +97,4 @@ def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Genera
     drawn_in = stretched(landscape.target, stretch)
     widths = np.where(stretch.active, 1.0, np.linalg.norm(mode.factor, axis=1))
     centre = stretch.inverse(mode.centre[None])
-    return Landscape(
-        drawn_in, find_modes(drawn_in, Starts(centre, widths), centre[:0]), target, stretch
-    )
+    return Landscape(drawn_in, find_modes(drawn_in, Starts(centre, widths)), target, stretch)

@@ -1,5 +1,6 @@
 """Look for signs of modes that the climbs so far have missed, by heights alone."""
 
+from collections.abc import Iterator
 from itertools import combinations, islice
 
 import numpy as np
@@ -8,7 +9,7 @@ from bayesodds.inference.modes import Mode
 from bayesodds.model.target import Target
 from bayesodds.numerics.weights import Floats
 
-_POOL = 4096  # prior draws
+_POOL, _MIXTURE_POOLS = 4096, 16  # prior draws, and how many times as many
 _SCANNED = 64  # values of each coordinate
 _MOST_NUMBERS = 2**22  # in the points of one scan
 _MOST_MIRRORS = 63
@@ -16,10 +17,14 @@ _VALLEY = 2.0  # nats
 _DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
 
 
-def draw_pool(target: Target, rng: np.random.Generator) -> Floats:
-    """Return many more prior draws than could be climbed from."""
-    points = target.prior_draws(_POOL, rng)[0]
-    return points[np.isfinite(points).all(axis=1)]
+def draw_pools(target: Target, rng: np.random.Generator) -> Iterator[Floats]:
+    """Yield many more prior draws than could be climbed from.
+
+    Outside its own small basin, a narrow part of a mixture leaves no trace. So those get more.
+    """
+    for _ in range(_MIXTURE_POOLS if target.layout.mixes else 1):
+        points = target.prior_draws(_POOL, rng)[0]
+        yield points[np.isfinite(points).all(axis=1)]
 
 
 def is_unexplained(heights: Floats, expected: Floats, peak: Floats | float, dim: int) -> np.ndarray:

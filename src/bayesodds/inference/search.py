@@ -1,6 +1,8 @@
 """Search for all of a posterior's modes."""
 
+from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -120,9 +122,10 @@ class _Search:
         for mode, hits in known:  # a return to where it began says nothing of a basin's size
             mode.hits = hits
 
-    def scout(self, pool: Floats) -> None:
+    def scout(self, pools: Iterable[Floats]) -> None:
         points, peak = self._starts.points, max(mode.peak for mode in self.modes)
-        self.climb(pool[self._unexplained(pool)])
+        odd = np.concatenate([pool[self._unexplained(pool)[:_ROUND]] for pool in pools])
+        self.climb(odd[self._unexplained(odd)])
         above = points[self._target.log_joints(points) > peak + 1]
         self.climb_gently(above[:: len(above) // 4 + 1], self.modes[0])
 
@@ -188,17 +191,20 @@ class _Search:
         return Modes(self.found[:MAX_MODES], failures, tuple(self.unconverged), self.rugged)
 
 
-def find_modes(target: Target, starts: Starts, pool: Floats, budget: float = 0.0) -> Modes:
+def find_modes(
+    target: Target, starts: Starts, pools: Iterable[Floats] = (), budget: float = 0.0
+) -> Modes:
     """Search until every mode that matters has been reached several times.
 
-    `pool` holds prior draws, in which to look for signs of further modes. Rugged axes get `budget`
+    `pools` hold prior draws, in which to look for signs of further modes. Rugged axes get `budget`
     evaluations. With none, they are taken to have been searched in other coordinates.
     """
-    search, found = _Search(target, starts, budget), list[Mode]()
+    search, found, pools = _Search(target, starts, budget), list[Mode](), iter(pools)
+    pool = next(pools, starts.points[:0])
     for number, first in enumerate(range(0, len(starts.points), _ROUND)[:_MOST_ROUNDS]):
         search.climb(starts.points[first : first + _ROUND])
         if search.modes and not found:
-            search.scout(pool)
+            search.scout(chain([pool], pools))
             if len(starts.points) > 1:  # a single start is a known mode, in new coordinates
                 search.follow_the_data()
         search.scan(pool)

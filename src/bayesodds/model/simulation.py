@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
 
 def _draw(site: Site, shape: tuple[int, ...], loosely: bool = False) -> Array:
-    fn, key = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]), fresh_key()
+    fn, key = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]), fresh_key(site)
     try:
         return fn.sample(key)
     except NotImplementedError as error:

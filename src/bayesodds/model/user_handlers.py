@@ -11,10 +11,12 @@ from bayesodds.model.checks import Site
 _PREFIX, _OURS = "scope prefix", "for bayesodds"
 
 
-def fresh_key() -> Array:
+def fresh_key(site: Site) -> Array:
     """Like `numpyro.prng_key`, from our seed even if the model has one of its own."""
+    # A scan has taken its key from our seed already, and splits it anew at each step.
+    ours = "_scan_current_index" not in site["infer"]
     message = {"type": "prng_key", "fn": lambda rng_key: rng_key, "args": (), "value": None}
-    return apply_stack(message | {"kwargs": {"rng_key": None}, _OURS: True})["value"]
+    return apply_stack(message | {"kwargs": {"rng_key": None}, _OURS: ours})["value"]
 
 
 def _hold_if_substituted(site: Site) -> None:
