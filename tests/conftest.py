@@ -3,6 +3,7 @@ import os
 
 import jax
 import pytest
+from counting import compiled  # noqa: F401
 from hypothesis import settings
 
 from bayesodds.comparison.product_space import sampler
@@ -27,20 +28,6 @@ gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-_compiled = []
-jax.monitoring.register_event_duration_secs_listener(
-    lambda event, duration, **details: (
-        _compiled.append(details) if "backend_compile" in event else None
-    )
-)
-
-
-@pytest.fixture
-def compiled():
-    """The programs that XLA has compiled since the list was last cleared."""
-    _compiled.clear()
-    return _compiled
 
 
 @pytest.fixture(scope="session", autouse=True)

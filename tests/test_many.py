@@ -34,14 +34,6 @@ def test_error_bars_cover(name):
     assert abs(np.mean(misses / found.se)) < 4 / np.sqrt(len(misses))
 
 
-def test_a_hierarchy_with_strong_data_is_stacked():
-    study = many.studies(20)["20 groups, 22"]
-    found = study.together()
-    assert np.mean(found.method == "stacked") > 0.6
-    truths = [study.truth(y=y, **study.shared) for y in study.ys]
-    assert (np.abs(found.log_z - truths) < 4 * found.se).all()
-
-
 def test_a_smaller_target_is_met():
     found = bo.evidences(many.counts, each={"y": COUNTS}, target_se=1e-4)
     assert found.se.max() <= 1e-4

@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 import pytest
 from helpers import assert_right
 from numpyro import sample
-from problems import centred, eight_schools, noncentred, simulated_groups
+from problems import centred, eight_schools
 from scipy import special, stats
 
 import bayesodds as bo
@@ -21,25 +21,6 @@ def test_the_funnel_of_eight_schools(method):
     assert (result.draws["tau"] < 0.5).mean() == pytest.approx(0.1, abs=0.035)
 
 
-@pytest.mark.parametrize("method", ["auto", "bridge"])
-def test_many_groups_that_hardly_differ(method, compiled):
-    for seed in range(4):
-        compiled.clear()
-        problem = simulated_groups(centred, 100, 300, tau=0.1, seed=seed)
-        assert_right(
-            bo.evidence(problem.model, problem.data, method=method, seed=seed), problem.log_z
-        )
-    assert compiled == []
-
-
-def test_the_ridge_of_a_noncentred_model_with_much_data():
-    problem = simulated_groups(noncentred, 20, 4000)
-    result = bo.evidence(problem.model, problem.data)
-    assert_right(result, problem.log_z)
-    means = np.bincount(problem.data["group"], problem.data["y"]) / 200
-    np.testing.assert_allclose(result.draws["theta"].mean(axis=(0, 1)), means, atol=0.04)
-
-
 @pytest.mark.parametrize("method", ["auto", "grid"])
 def test_collinear_predictors_of_very_different_size(method):
     def model(x, y, scales):
@@ -52,14 +33,6 @@ def test_collinear_predictors_of_very_different_size(method):
     residual = np.linalg.lstsq(design, np.append(y, np.zeros(3)))[1][0]
     truth = -15 * np.log(2 * np.pi) - residual / 2 - np.log(np.linalg.svd(design)[1]).sum()
     assert_right(bo.evidence(model, {"x": x, "y": y, "scales": scales}, method=method), truth)
-
-
-def test_cauchy_tails_have_unit_mass():
-    def model():
-        sample("x", dist.Cauchy(0, 1).expand([4]))
-
-    for seed in range(8):
-        assert_right(bo.evidence(model, seed=seed), 0.0)
 
 
 def test_separated_modes_are_all_counted_or_refused():

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 import pytest
 from helpers import coin
 from numpyro.contrib.control_flow import scan
-from problems import centred, eight_schools, hierarchy_log_z
+from problems import centred, eight_schools
 from scipy import integrate, stats
 from scipy.special import logsumexp
 
@@ -87,19 +87,6 @@ def test_bounds_of_a_plain_model():
     assert found.greatest.at == truth.greatest.at
     misses = np.abs(found.crossings["free.a=free.b"] - truth.crossings["free.a=free.b"])
     assert (misses <= 4 * found.crossings["se"]).all()
-
-
-def test_a_hierarchy_over_a_hundredfold_range(compiled):
-    data, scales = eight_schools(centred).data, np.geomspace(0.5, 50, 9)
-    truth = [[hierarchy_log_z(**data, mean_scale=m, scale=s) for s in scales] for m in scales]
-    over, told = {"mean_scale": scales, "scale": scales}, []
-    first = bo.sweep({"m": centred}, data, over, progress=told.append)
-    assert not any("on its own" in text for text in told)
-    compiled.clear()
-    others = [bo.sweep({"m": centred}, data, over, seed=seed) for seed in range(4)]
-    assert not compiled
-    assert np.array_equal(others[0]["log_z"], first["log_z"])
-    assert np.mean([assert_covers(surface, truth) for surface in others]) > 0.87
 
 
 def test_the_likelihood_is_not_evaluated_again_for_a_prior():

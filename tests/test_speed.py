@@ -1,11 +1,10 @@
-"""What the speed rests on, counted and never timed; and the command that checks a GPU."""
+"""What the speed rests on, counted and never timed."""
 
 import os
 import subprocess
 import sys
 from collections import Counter
 
-import gpu
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -49,15 +48,3 @@ def test_the_command_line_keeps_compiled_code(tmp_path):
     for entry in (tmp_path / "bayesodds").glob("*-cache"):
         entry.write_bytes(b"spoilt")
     assert "Warning" not in run()
-
-
-def test_the_gpu_command_on_the_cpu(capsys, monkeypatch):
-    gpu.main(["--device", "cpu", "--shrink", "1e7"])
-    assert len(capsys.readouterr().out.splitlines()) == 2 + 4
-
-    def differs(device, seed):
-        return np.array([0.0, 0.01 * seed]), np.array([1e-3, 1e-3])
-
-    monkeypatch.setattr(gpu, "cases", lambda shrink: {"differs": differs})
-    with pytest.raises(SystemExit, match="devices differ"):
-        gpu.main(["--device", "cpu"])

@@ -130,6 +130,37 @@ def gaussian_process(size: int) -> Problem:
     return Problem(model, {"y": y}, log_integral(terms, height, length))
 
 
+def wide_regression(rows: int, predictors: int) -> Problem:
+    """With more predictors than rows the fit can be perfect, so the noise can shrink to 0."""
+
+    def model(x: Array, y: Array) -> None:
+        slopes = sample("slopes", dist.Normal(jnp.zeros(predictors)))
+        sample("y", dist.Normal(x @ slopes, sample("noise", dist.HalfCauchy(1.0))), obs=y)
+
+    rng = np.random.default_rng(rows)
+    x = rng.normal(size=(rows, predictors))
+    y, noise = x[:, 0] + rng.normal(size=rows), np.linspace(-40, 15, 5501)
+    values, vectors = np.linalg.eigh(x @ x.T)
+    terms = stats.norm.logpdf(y @ vectors, 0, np.sqrt(values + np.exp(2 * noise)[:, None])).sum(1)
+    return Problem(model, {"x": x, "y": y}, log_integral(terms + log_half_cauchy(noise), noise))
+
+
+def rates(size: int) -> Problem:
+    """Gamma-Poisson groups. A proposal's tails reach shapes at which lgamma has no digits left."""
+
+    def model(y: Array) -> None:
+        shape, mean = sample("shape", dist.LogNormal(1.0)), sample("mean", dist.LogNormal())
+        with plate("groups", size):
+            sample("y", dist.Poisson(sample("rate", dist.Gamma(shape, shape / mean))), obs=y)
+
+    y = np.random.default_rng(size).negative_binomial(3, 0.7, size)
+    shape, mean = np.linspace(-3, 8, 221)[:, None], np.linspace(-2, 2, 161)
+    chance = special.expit(shape - mean)
+    terms = stats.nbinom.logpmf(y, np.exp(shape)[..., None], chance[..., None]).sum(-1)
+    terms += stats.norm.logpdf(shape, 1) + stats.norm.logpdf(mean)
+    return Problem(model, {"y": y}, log_integral(terms, shape, mean))
+
+
 PROBLEMS = {
     "Neal's funnel, 31": partial(neal, 30),
     "funnel in a factor, 10": partial(in_the_likelihood, 9),
@@ -140,4 +171,7 @@ PROBLEMS = {
     "truncated groups, 22": partial(truncated_groups, 20),
     "Gaussian process, 22": partial(gaussian_process, 20),
     "sparse counts, 42": partial(sparse_counts, 40),
+    "more predictors than rows, 9": partial(wide_regression, 4, 8),
+    "more predictors than rows, 61": partial(wide_regression, 30, 60),
+    "Gamma-Poisson groups, 82": partial(rates, 80),
 }

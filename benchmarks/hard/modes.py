@@ -38,8 +38,8 @@ def squares(size: int) -> Problem:
     return Problem(model, {"y": y}, log_integral(terms, x).sum())
 
 
-def frequency(amplitude: float) -> Problem:
-    """A weak sinusoid, whose frequency has a hundred narrow peaks."""
+def frequency(amplitude: float, span: float = 200) -> Problem:
+    """A sinusoid, whose frequency has about half as many narrow peaks as the times span."""
 
     def model(t: Array, y: Array) -> None:
         angle = t * sample("frequency", dist.Uniform(0, 3))
@@ -47,9 +47,9 @@ def frequency(amplitude: float) -> Problem:
         sample("y", dist.Normal(a * jnp.sin(angle) + b * jnp.cos(angle)), obs=y)
 
     rng = np.random.default_rng(1)
-    t = np.sort(rng.uniform(0, 200, 40))
+    t = np.sort(rng.uniform(0, span, 40))
     y = amplitude * np.sin(1.3 * t) + rng.normal(size=40)
-    nodes = (np.arange(60_000) + 0.5) / 20_000
+    nodes = (np.arange(300 * span) + 0.5) / (100 * span)
     x = np.stack([np.sin(np.outer(nodes, t)), np.cos(np.outer(nodes, t))], axis=1)
     precision, pull = np.eye(2) + x @ x.mT, x @ y
     gain = (pull * np.linalg.solve(precision, pull[..., None])[..., 0]).sum(1)
@@ -128,6 +128,7 @@ PROBLEMS = {
     "256 signs, 8": partial(squares, 8),
     "faint frequency, 3": partial(frequency, 0.6),
     "clear frequency, 3": partial(frequency, 1.5),
+    "1,000 frequencies, 3": partial(frequency, 3.0, 2000),
     "far prior peak, 1": partial(prior_peak, 0),
     "far prior peak, 41": partial(prior_peak, 40),
     "far mean, 2": partial(far_data, 100, 1, 30.0),

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesodds.numerics.weights import Floats
 
-_MOST_POINTS = 2**18
+_MOST_POINTS = 2**19
 _WINDOW, _MOST_TURNS = 16, 5  # more turns in so many points mean that peaks lie between them
 _RIPPLE = 0.5  # nats
 
@@ -40,11 +40,14 @@ def is_unresolved(heights: Floats) -> np.ndarray:
 
 def local_maxima(height_at: Callable[[Floats], Floats], values: Floats) -> tuple[Floats, Floats]:
     """Return the places of the peaks among the sorted values, and the scan's spacing at each."""
-    heights = height_at(values)
-    while len(rough := np.flatnonzero(is_unresolved(heights))):
+    heights, rng, confirmed = height_at(values), np.random.default_rng(0), False
+    while len(rough := np.flatnonzero(is_unresolved(heights))) or not confirmed:
+        if not len(rough):  # a stretch may look smooth by chance, so split every gap once more
+            rough, confirmed = np.arange(len(values) - 1), True
         if len(values) + len(rough) > _MOST_POINTS:
             raise UnresolvedError
-        middles = (values[rough] + values[rough + 1]) / 2
+        # Even spacing could fall in step with a wave, which would then look smooth.
+        middles = values[rough] + rng.uniform(0.35, 0.65, len(rough)) * np.diff(values)[rough]
         values, heights = (
             np.insert(old, rough + 1, new)
             for old, new in ((values, middles), (heights, height_at(middles)))

@@ -1,0 +1,1 @@
+from counting import compiled  # noqa: F401

@@ -1,0 +1,54 @@
+"""Posterior mass that a sampler never meets, and so cannot miss by its own diagnostics."""
+
+import hard
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from helpers import assert_right
+from hypothesis import given
+from hypothesis import strategies as st
+from numpyro import plate, sample
+from scipy import special
+from test_hard_posteriors import solved
+
+import bayesodds as bo
+from bayesodds.inference import rugged
+
+
+def test_the_one_high_peak_among_a_thousand():
+    assert "search for modes" in solved("1,000 frequencies, 3").checks
+
+
+def test_a_search_that_has_not_converged_says_so(monkeypatch):
+    monkeypatch.setattr(rugged, "_MOST_POINTS", 256)
+    problem = hard.PROBLEMS["1,000 frequencies, 3"]()
+    found = bo.evidence(problem.model, problem.data, on_failure="flag")
+    assert "local maxima along 'frequency'" in found.failures[0]
+    assert "search for modes" not in found.checks
+
+
+@given(st.integers(40, 3000), st.integers(0, 2**32))
+def test_every_peak_of_a_wave_is_found(count, seed):
+    values = np.r_[0, np.sort(np.random.default_rng(seed).uniform(size=64)), 1]
+    places, _ = rugged.local_maxima(lambda x: -30 * np.cos(2 * np.pi * count * x), values)
+    assert {*np.floor(places * count)} >= {*range(1, count - 1)}
+
+
+@pytest.mark.quick
+def test_a_neck_is_whitened_away():
+    found = solved("more predictors than rows, 9")
+    assert found.attempts[0].startswith("importance")
+    assert found.diagnostics["largest_weight"] < 30
+
+
+def test_an_ordered_simplex_with_an_anchor():
+    def model(y):
+        ordered = dist.transforms.SimplexToOrderedTransform(-2.0)
+        cuts = sample("cuts", dist.TransformedDistribution(dist.Dirichlet(jnp.ones(3)), ordered))
+        with plate("rows", len(y)):
+            sample("y", dist.OrderedLogistic(-2.0, cuts), obs=y)
+
+    counts = np.array([4, 9, 2])
+    truth = np.log(2) + special.gammaln(counts + 1).sum() - special.gammaln(counts.sum() + 3)
+    assert_right(bo.evidence(model, {"y": np.repeat([0, 1, 2], counts)}), truth)
