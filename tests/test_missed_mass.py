@@ -31,8 +31,8 @@ def test_a_search_that_has_not_converged_says_so(monkeypatch):
 @given(st.integers(40, 3000), st.integers(0, 2**32))
 def test_every_peak_of_a_wave_is_found(count, seed):
     values = np.r_[0, np.sort(np.random.default_rng(seed).uniform(size=64)), 1]
-    places, _ = rugged.local_maxima(lambda x: -30 * np.cos(2 * np.pi * count * x), values)
-    assert {*np.floor(places * count)} >= {*range(1, count - 1)}
+    places, _ = rugged.turning_points(lambda x: -30 * np.cos(2 * np.pi * count * x), values)
+    assert {*np.round(2 * places * count)} >= {*range(2, 2 * count - 1)}
 
 
 @pytest.mark.quick

@@ -206,6 +206,7 @@ class Problem:
                 float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",)
             )
         rounding, digits = self.check_digits(target, points)
+        error = float(np.hypot(error, self.modes.left_out))
         se, draws = float(np.hypot(error, rounding)), target.constrain_chains(points)
         result = Evidence(
             float(log_z), se, method, {"dim": target.dim} | diagnostics, draws=draws, grid=grid

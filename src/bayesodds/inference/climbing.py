@@ -67,6 +67,16 @@ def compile_ahead(target: Target, starts: int) -> None:
     climb.ahead(target, np.eye(target.dim), *state, no_slack(target, starts))
 
 
+def profile(target: Target, points: Floats, widths: Floats, axis: int, batch: int) -> Floats:
+    """Climb from each point in all coordinates but one, `batch` points at a time."""
+    scales, ends = np.where(np.arange(target.dim) == axis, 0.0, widths), []
+    for first in range(0, len(points), batch):
+        parts = (points, np.log(widths), scales)
+        some = (np.resize(part[first : first + batch], (batch, target.dim)) for part in parts)
+        ends.append(climb(target, np.eye(target.dim), *some, no_slack(target, batch))[0])
+    return np.concatenate(ends)[: len(points)]
+
+
 def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
     """Return the multiple of each step at which the density has fallen on both sides."""
     multiples = 2.0 ** np.arange(48)

@@ -21,6 +21,7 @@ class Mode:
     peak: float  # the log density at the centre
     hits: int = 1
     scanned: bool = False
+    concentric: bool = False  # a spike amid another mode, or a slab round it
 
     @property
     def widths(self) -> Floats:
@@ -37,13 +38,15 @@ class Modes:
     """The modes that matter, heaviest first. `failures` says if others were probably missed.
 
     `unconverged` says if those may be so narrow that no method would meet them. An axis that is
-    `rugged` has many local maxima, though only these may matter.
+    `rugged` has many local maxima, though only these may matter. The share of the mass that is
+    `left_out` in the others counts as an error of log Z.
     """
 
     found: list[Mode]
     failures: tuple[str, ...]
     unconverged: tuple[str, ...] = ()
     rugged: bool = False
+    left_out: float = 0.0
 
 
 def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Resolve a density that has many local maxima along one axis, as that of an unknown period does.
 
 Scattered starts cannot find the highest of thousands of narrow peaks. So the axis is scanned finely
-enough to see every one of them, and a climb starts from each.
+enough to see every wave. Troughs count as well as peaks: the other parameters stand still during the
+scan, and with the wrong phase the best period of all is the deepest trough.
 """
 
 from collections.abc import Callable
@@ -38,8 +39,8 @@ def is_unresolved(heights: Floats) -> np.ndarray:
     return maximum_filter1d(crowded, 2 * _WINDOW)
 
 
-def local_maxima(height_at: Callable[[Floats], Floats], values: Floats) -> tuple[Floats, Floats]:
-    """Return the places of the peaks among the sorted values, and the scan's spacing at each."""
+def turning_points(height_at: Callable[[Floats], Floats], values: Floats) -> tuple[Floats, Floats]:
+    """Return the places of the peaks and troughs, and the scan's spacing at each."""
     heights, rng, confirmed = height_at(values), np.random.default_rng(0), False
     while len(rough := np.flatnonzero(is_unresolved(heights))) or not confirmed:
         if not len(rough):  # a stretch may look smooth by chance, so split every gap once more
@@ -52,6 +53,10 @@ def local_maxima(height_at: Callable[[Floats], Floats], values: Floats) -> tuple
             np.insert(old, rough + 1, new)
             for old, new in ((values, middles), (heights, height_at(middles)))
         )
-    inner = heights[1:-1]
-    peaks = 1 + np.flatnonzero((inner > heights[:-2]) & (inner >= heights[2:]))
-    return values[peaks], (values[peaks + 1] - values[peaks - 1]) / 2
+    turns = 1 + np.flatnonzero(np.diff(heights[1:] > heights[:-1]))
+    return values[turns], (values[turns + 1] - values[turns - 1]) / 2
+
+
+def is_peak(heights: Floats) -> np.ndarray:
+    padded = np.pad(heights, 1, constant_values=-np.inf)
+    return (heights > padded[:-2]) & (heights >= padded[2:])

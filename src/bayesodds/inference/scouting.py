@@ -14,7 +14,7 @@ _SCANNED = 64  # values of each coordinate
 _MOST_NUMBERS = 2**22  # in the points of one scan
 _MOST_MIRRORS = 63
 _VALLEY = 2.0  # nats
-_DEPTH = 30.0  # a hump further below the mode than this is no sign of anything
+_DEPTH = 30.0  # a mirror image further below the mode than this is no sign of anything
 
 
 def draw_pools(target: Target, rng: np.random.Generator) -> Iterator[Floats]:
@@ -89,10 +89,12 @@ def across_the_prior(pool: Floats, centre: Floats) -> Floats:
     return np.sort(np.vstack([values, halfway, centre]), axis=0).T
 
 
-def humps(values: Floats, heights: Floats, centre: Floats, peak: float) -> Floats:
-    """Return the highest point beyond a valley along each axis, from the heights at the values."""
+def humps(values: Floats, heights: Floats, centre: Floats) -> Floats:
+    """Return the highest point beyond a valley along each axis, from the heights at the values.
+
+    A low one counts too, as the other coordinates stood still. So is the far end of a phase found.
+    """
     beyond = _beyond_valleys(heights, values - centre[:, None])
-    beyond[heights < peak - _DEPTH] = -np.inf
     tops = beyond.max(axis=1)
     axes = np.argsort(-tops)[: np.isfinite(tops).sum()]
     points = np.tile(centre, (len(axes), 1))

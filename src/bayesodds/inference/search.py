@@ -8,7 +8,14 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.inference import rugged, scouting
-from bayesodds.inference.climbing import MOST_PROBED, climb, converge, measure_mode, probe_widths
+from bayesodds.inference.climbing import (
+    MOST_PROBED,
+    climb,
+    converge,
+    measure_mode,
+    probe_widths,
+    profile,
+)
 from bayesodds.inference.conflict import follow_the_data
 from bayesodds.inference.modes import NEGLIGIBLE, Mode, Modes
 from bayesodds.inference.starts import Starts
@@ -19,6 +26,7 @@ MAX_MODES = 32
 _ROUND, _MOST_ROUNDS = 32, 16  # starts, and rounds of them
 _CLIMB_COST = 1000  # evaluations, roughly
 _LEAST_HITS = 4
+_MOST_LEFT_OUT = 0.003  # of the mass, in minor peaks that are counted but not sampled
 _MIXTURE_HITS = 12  # so that one of two labellings is missed but once in 2,000
 
 
@@ -45,7 +53,9 @@ def _record(
     for centre, log_width, height, peak in zip(centres, log_widths, heights, peaks, strict=True):
         if height < heights[0] - 2 * NEGLIGIBLE or len(modes) - known > 2 * MAX_MODES:
             break
-        nearest = sorted(modes, key=lambda mode: float(mode.distance(centre)))[:2]
+        # A slab round a mode spans much ground, but is not every narrow peak on that ground.
+        rivals = (m for m in modes if not m.concentric or _alike(m.widths, np.exp(log_width)))
+        nearest = sorted(rivals, key=lambda mode: float(mode.distance(centre)))[:2]
         same = next((m for m in nearest if _same_hill(target, m, centre, log_width, peak)), None)
         if same is None:
             modes.append(measure_mode(target, centre, log_width, height))
@@ -57,8 +67,8 @@ def _record(
     modes.sort(key=lambda mode: -mode.log_mass)
 
 
-def _alike(first: Mode, second: Mode) -> bool:
-    return bool(abs(np.log(first.widths / second.widths).mean()) < 0.7)
+def _alike(widths: Floats, others: Floats) -> bool:
+    return bool(abs(np.log(widths / others).mean()) < 0.7)
 
 
 def batch_of_starts(target: Target) -> int:
@@ -71,12 +81,14 @@ class _Search:
         self._target, self._starts, self._budget = target, starts, budget
         self.modes, self.unconverged, self.rugged = list[Mode](), list[str](), False
         self._batch = batch_of_starts(target)
+        self._census: tuple[Floats, Floats] | None = None  # every peak of a rugged axis
 
     @property
     def found(self) -> list[Mode]:
         return [m for m in self.modes if m.log_mass >= self.modes[0].log_mass - NEGLIGIBLE]
 
-    def _climb(self, points: Floats, scales: Floats, widths: Floats) -> None:
+    def _climb(self, points: Floats, scales: Floats, widths: Floats) -> tuple[Floats, Floats]:
+        """Record the modes that these points lead to, and return the ends and their log masses."""
         shape, ends = (self._batch, self._target.dim), []
         parts = np.broadcast_arrays(points, scales, widths)
         for first in range(0, len(points), self._batch):
@@ -85,6 +97,7 @@ class _Search:
         centres, log_widths, heights = map(np.concatenate, zip(*ends, strict=True))
         order = np.argsort(-heights, kind="stable")
         _record(self._target, self.modes, centres[order], log_widths[order], heights[order])
+        return centres, heights
 
     def climb(self, points: Floats) -> None:
         if len(points := points[:_ROUND]):
@@ -138,7 +151,7 @@ class _Search:
 
         self.rugged = True
         try:
-            places, spacings = rugged.local_maxima(height_at, values)
+            places, spacings = rugged.turning_points(height_at, values)
             if (cost := len(places) * _CLIMB_COST) > self._budget:
                 raise rugged.UnresolvedError
         except rugged.UnresolvedError:
@@ -151,7 +164,9 @@ class _Search:
         points, widths = (np.tile(row, (len(places), 1)) for row in (mode.centre, mode.widths))
         points[:, axis], widths[:, axis], self._budget = places, spacings / 4, self._budget - cost
         if len(places):
-            self._climb(points, widths, widths)
+            points = profile(self._target, points, widths, axis, self._batch)
+            peaks = rugged.is_peak(self._target.log_joints(points))
+            self._census = self._climb(points[peaks], widths[peaks], widths[peaks])
         for known in self.modes:  # none of them was reached by luck
             known.hits = max(known.hits, _MIXTURE_HITS)
 
@@ -159,18 +174,20 @@ class _Search:
         target, thorough = self._target, mode is self.modes[0] and self._budget != 0
         for size, gain in scouting.other_sizes(target, mode):
             factors = size * mode.factor, mode.unfactor / size
-            twin = Mode(mode.centre, *factors, mode.log_mass + gain, mode.peak, _MIXTURE_HITS, True)
-            if not any(m.distance(twin.centre) < 2 and _alike(m, twin) for m in self.modes):
+            twin = Mode(mode.centre, *factors, mode.log_mass + gain, mode.peak, _MIXTURE_HITS)
+            twin.scanned = twin.concentric = True
+            near = (m for m in self.modes if m.distance(twin.centre) < 2)
+            if not any(_alike(m.widths, twin.widths) for m in near):
                 self.modes[:] = sorted([*self.modes, twin], key=lambda m: -m.log_mass)
         values = scouting.across_the_prior(pool, mode.centre)
         heights = scouting.along_axes(target, mode.centre, np.arange(target.dim), values)
         tops = np.concatenate(
             [
                 scouting.mirror_images(target, mode.centre, mode.peak),
-                scouting.humps(values, heights, mode.centre, mode.peak),
+                scouting.humps(values, heights, mode.centre),
             ]
         )
-        known = np.min([m.distance(tops) for m in self.modes], axis=0) < 3
+        known = np.min([m.distance(tops) for m in self.modes if not m.concentric], axis=0) < 3
         self.climb_gently(tops[~known], mode)
         for axis in np.flatnonzero(rugged.is_unresolved(heights).any(axis=1)) if thorough else ():
             ends = pool[:, axis].min(), pool[:, axis].max()
@@ -187,8 +204,19 @@ class _Search:
             mode.scanned = True
             self._scan_from(mode, pool)
 
+    def _left_out(self, kept: list[Mode]) -> float | None:
+        """Return the share of the mass in the other peaks, if they have all been counted."""
+        if self._census is None or not len(self._census[1]):
+            return None
+        centres, heights = self._census
+        others = np.min([mode.distance(centres) for mode in kept], axis=0) > 3
+        return float(np.exp(heights[others] - heights.max()).sum())
+
     def result(self, *failures: str) -> Modes:
-        return Modes(self.found[:MAX_MODES], failures, tuple(self.unconverged), self.rugged)
+        left_out = self._left_out(kept := self.found[:MAX_MODES])
+        if len(self.found) > MAX_MODES if left_out is None else left_out > _MOST_LEFT_OUT:
+            failures, left_out = (f"the posterior has more than {MAX_MODES} modes",), None
+        return Modes(kept, failures, tuple(self.unconverged), self.rugged, left_out or 0.0)
 
 
 def find_modes(
@@ -209,7 +237,7 @@ def find_modes(
                 search.follow_the_data()
         search.scan(pool)
         if len(found := search.found) > MAX_MODES:
-            return search.result(f"the posterior has more than {MAX_MODES} modes")
+            return search.result()
         heavy = [mode for mode in found if mode.log_mass >= found[0].log_mass - NEGLIGIBLE / 2]
         rare = sum(mode.hits < _LEAST_HITS for mode in heavy)
         alone = len(found) == 1 and (not target.layout.mixes or found[0].hits >= _MIXTURE_HITS)
