@@ -17,7 +17,7 @@ from bayesodds.edges.tables.arguments import load_table
 from bayesodds.edges.tables.options import Reading
 from bayesodds.edges.tables.trials import TrialsFile
 
-pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("in_an_empty_folder")]
 # Line 1 is a title, the label of line 3 is merged over line 4, and line 5 is hidden.
 SHEET = [["Trial"], ["g", "y", "x"], ["A", 1, 1.234], [None, 0, 200], ["B", 1, 2.5], ["B", None, 3]]
 

@@ -20,6 +20,29 @@ def test_the_one_high_peak_among_a_thousand():
     assert "search for modes" in solved("1,000 frequencies, 3").checks
 
 
+def test_the_high_peak_is_found_where_a_wrong_phase_makes_it_a_trough():
+    def model(t, y):
+        angle = 2 * np.pi * t / sample("period", dist.LogUniform(1.5, 2000.0))
+        a, b = sample("amplitudes", dist.Normal(jnp.zeros(2), 3))
+        sample("y", dist.Normal(a * jnp.cos(angle) + b * jnp.sin(angle), 1.5), obs=y)
+
+    rng = np.random.default_rng(7)
+    t = np.sort(rng.uniform(0, 1500, 70))
+    y = 4 * np.cos(2 * np.pi * t / 2.3) + rng.normal(0, 1.5, 70)
+    # The amplitudes integrate out exactly, and the frequency on 200,001 nodes.
+    assert_right(bo.evidence(model, {"t": t, "y": y}), -138.04266)
+
+
+def test_a_phase_with_a_minor_mode_at_the_other_end_of_its_range():
+    def model(y):
+        phase = sample("phase", dist.Uniform(-np.pi, np.pi))
+        drift = 0.02 * sample("drift", dist.Normal(jnp.zeros(2))).sum()
+        sample("y", dist.VonMises(phase + drift, 4e4), obs=y)
+
+    # The density is symmetric in its mean and the datum, so it integrates to 1 over either.
+    assert_right(bo.evidence(model, {"y": np.array(np.pi - 0.06)}, seed=1), -np.log(2 * np.pi))
+
+
 def test_a_search_that_has_not_converged_says_so(monkeypatch):
     monkeypatch.setattr(rugged, "_MOST_POINTS", 256)
     problem = hard.PROBLEMS["1,000 frequencies, 3"]()

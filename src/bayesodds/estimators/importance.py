@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesodds.estimators.problem import Fit, Problem
 from bayesodds.estimators.result import DRAWS, Evidence
-from bayesodds.inference.diagnostics import check_weights, is_even, replicate_error
+from bayesodds.inference.diagnostics import check_weights, is_even, replicate_error, uneven_parts
 from bayesodds.inference.mixture import Mixture, adapt
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.inference.transport import gaussian
@@ -38,11 +38,17 @@ def estimate(problem: Problem, alone: bool = True) -> Evidence:
         for normals in sobol.take(count):
             points, block = mixture.weigh(target, normals)
             reservoir.add(points.reshape(-1, target.dim), block.ravel())
-            blocks.append(block)
+            blocks.append(block.reshape(REPLICATES, len(mixture.components), -1))
         drawn += count
-        log_weights = np.hstack(blocks)
-        error = replicate_error(log_weights)
+        by_mode = np.dstack(blocks)
+        log_weights = by_mode.reshape(REPLICATES, -1)
         diagnostics, failures = check_weights(log_weights)
+        # A minor mode that its component fits badly may hold twice the mass that it shows.
+        doubtful, largest = uneven_parts(by_mode)
+        if doubtful > problem.goal / 2:
+            doubtful = 0.0
+            diagnostics["largest_weight"] = max(largest, diagnostics.get("largest_weight", np.inf))
+        error = float(np.hypot(replicate_error(log_weights), doubtful))
         problem.report(f"importance: {log_weights.size:,} draws, standard error {error:.2g}")
         if (
             min(share, diagnostics["ess"] * len(mixture.components) / log_weights.size)

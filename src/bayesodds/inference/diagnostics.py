@@ -55,6 +55,18 @@ def is_even(diagnostics: dict[str, float]) -> bool:
     return diagnostics.get("largest_weight", np.inf) < TAME_WEIGHT
 
 
+def uneven_parts(log_weights: Floats) -> tuple[float, float]:
+    """Judge the weights of each part of a mixture, shaped (replicate, part, draw), on their own.
+
+    Returns the share of Z in the uneven parts, and the largest weight over its own part's mean.
+    """
+    parts = np.hstack([*log_weights])
+    means = log_mean_exp(parts, axis=1)
+    largest = np.exp(parts.max(axis=1) - np.where(np.isfinite(means), means, 0.0))
+    shares = normalise(means) if np.isfinite(means.max()) else np.zeros(len(means))
+    return float(shares[largest >= TAME_WEIGHT].sum()), float(largest.max())
+
+
 def independent_error(log_terms: Floats) -> float:
     """Return the relative error of a mean of independent terms."""
     size = effective_size(log_terms)

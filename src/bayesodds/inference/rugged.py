@@ -1,8 +1,8 @@
 """Resolve a density that has many local maxima along one axis, as that of an unknown period does.
 
 Scattered starts cannot find the highest of thousands of narrow peaks. So the axis is scanned finely
-enough to see every wave. Troughs count as well as peaks: the other parameters stand still during the
-scan, and with the wrong phase the best period of all is the deepest trough.
+enough to see every wave. Troughs count as well as peaks: the other parameters stand still during
+the scan, and with the wrong phase the best period of all is the deepest trough.
 """
 
 from collections.abc import Callable
