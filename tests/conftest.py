@@ -7,8 +7,9 @@ from counting import compiled  # noqa: F401
 from hypothesis import settings
 
 from bayesodds.comparison.product_space import sampler
-from bayesodds.inference import climbing
-from bayesodds.model import routine, target
+from bayesodds.frontends.numpyro import traced_function
+from bayesodds.inference.modes import laplace
+from bayesodds.targets import target
 
 # Compiling is most of the suite's time, and these nearly halve it. Newer JAX lacks the first flag.
 if jax.__version_info__ < (0, 11):
@@ -19,7 +20,7 @@ if jax.__version_info__ < (0, 11):
     )
     # Each of these compiles anew for every small model, and then hardly runs.
     for function in (
-        *(climbing.climb, routine._rows, sampler._run_block, sampler._locate),
+        *(laplace.climb, traced_function._rows, sampler._run_block, sampler._locate),
         *(target._prior_draws, target._log_parts),
     ):
         function.effort = "least"

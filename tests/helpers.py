@@ -6,7 +6,7 @@ import numpyro
 import numpyro.distributions as dist
 from typer.testing import CliRunner
 
-from bayesodds.edges.cli import app
+from bayesodds.cli.app import app
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 FLIPS = {"y": np.array([1, 1, 1, 1, 1, 1, 0, 0, 0])}

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from bayesodds.edges.cli import app
-from bayesodds.edges.config import Config
+from bayesodds.cli.app import app
+from bayesodds.io.configs.schema import Config
 
 ROOT = Path(__file__).parent.parent
 

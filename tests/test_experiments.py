@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from helpers import CONFIGS
 
-from bayesodds.edges.config import read_config
-from bayesodds.edges.models import Workshop
-from bayesodds.edges.tables.arguments import load_table
+from bayesodds.io.configs.models import Workshop
+from bayesodds.io.configs.schema import read_config
+from bayesodds.io.tables.arguments import load_table
 
 EXPERIMENTS = CONFIGS.parent / "experiments"
 

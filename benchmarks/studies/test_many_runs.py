@@ -1,15 +1,16 @@
 """Checks that take dozens of fits each."""
 
+import many
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from comparison.test_product_space import APART, SEVENTEEN
+from estimators.test_hard_posteriors import solved
 from scipy import stats
-from test_hard_posteriors import solved
-from test_product_space import APART, SEVENTEEN
 
 import bayesodds as bo
-from bayesodds.inference import search
+from bayesodds.inference.modes import multistart
 
 
 def test_a_narrow_prior_peak_that_moves():
@@ -33,7 +34,16 @@ def test_error_bars_of_the_index_cover(method):
 
 
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
-    monkeypatch.setattr(search, "_ROUND", 1)
+    monkeypatch.setattr(multistart, "_ROUND", 1)
     for seed in range(4):
         assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
         assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2
+
+
+def test_funnels_are_fitted_in_a_batch():
+    study = many.studies(100)["eight schools, 10"]
+    found = study.together()
+    scores = (found.log_z - [study.truth(y=y, **study.shared) for y in study.ys]) / found.se
+    assert np.mean(found.method == "stacked") > 0.9
+    assert np.mean(np.abs(scores) < 1.96) >= 0.9
+    assert np.abs(scores).max() < 4

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from bayesodds.comparison.product_space.index_chain import IndexChain
     from bayesodds.comparison.result import Comparison
     from bayesodds.comparison.summary import Averaged, Summary
-    from bayesodds.edges import plots
-    from bayesodds.edges.runs.loading import load_run
-    from bayesodds.edges.runs.run import Run
-    from bayesodds.edges.runs.writing import save_run
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
+    from bayesodds.io.runs.loading import load_run
+    from bayesodds.io.runs.run import Run
+    from bayesodds.report import plots
+    from bayesodds.report.run_folder import save_run
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
     from bayesodds.sensitivity.bounds import bounds
     from bayesodds.sensitivity.robustness import Bounds
@@ -71,19 +71,19 @@ _HOMES = {
     "Evidences": "estimators.many",
     "IndexChain": "comparison.product_space.index_chain",
     "PredictiveDensity": "comparison.predictive_density",
-    "Run": "edges.runs.run",
+    "Run": "io.runs.run",
     "Summary": "comparison.summary",
     "bounds": "sensitivity.bounds",
     "compare": "comparison.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
-    "load_run": "edges.runs.loading",
+    "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
-    "save_run": "edges.runs.writing",
+    "save_run": "report.run_folder",
     "sequential": "sensitivity.api",
     "sweep": "sensitivity.api",
 }
-_MODULES = {"families": "families", "plots": "edges.plots"}
+_MODULES = {"families": "families", "plots": "report.plots"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,5 @@
 """`python -m bayesodds`."""
 
-from bayesodds.edges.cli import app
+from bayesodds.cli.app import app
 
 app(prog_name="bayesodds")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabilities
-from bayesodds.comparison.contest import Contest
+from bayesodds.comparison.model_set import ModelSet
 from bayesodds.comparison.own_index import split
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.same_data import check_same_data
@@ -17,7 +17,7 @@ from bayesodds.comparison.training import trained
 from bayesodds.errors import InputError, ModelError
 from bayesodds.estimators.api import Request
 from bayesodds.estimators.result import Evidence
-from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
+from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 from bayesodds.options import INDEX_METHOD_NAMES, LEAST_TARGET_SE, METHOD_NAMES
@@ -100,7 +100,7 @@ def compare(
         models: NumPyro functions or families, by name. With `index`, one function.
         data: Keyword arguments. Each model gets those that it takes.
         prior: Prior model probabilities or odds, by name. They are equal by default.
-        index: The model's own discrete site, whose values name the rivals.
+        index: The model's own discrete site, whose values name the components.
         method: A method of `evidence`, or one that treats the model index as a parameter:
             "enumerate" sums it out and "gibbs" samples it.
         pseudo_prior: For those two, "auto", "prior", or a dict by name. Its values may also be
@@ -143,28 +143,28 @@ def compare(
         check_same_data(bound, check_data)
         fits = {} if posterior is None else posterior
         check_keys("posterior", fits, bound)
-        contest = Contest(bound, chances, fits, request, progress or (lambda _: None))
+        model_set = ModelSet(bound, chances, fits, request, progress or (lambda _: None))
         if training is None:  # with it, each model's own arbitrary constant cancels
-            contest.check_shared_improper()
+            model_set.check_shared_improper()
         run = (
-            partial(Contest.in_product_space, pseudo_prior=pseudo_prior)
+            partial(ModelSet.in_product_space, pseudo_prior=pseudo_prior)
             if joint
-            else Contest.one_by_one
+            else ModelSet.one_by_one
         )
         if prior_only:
-            result = contest.on_the_prior()
+            result = model_set.on_the_prior()
         elif training is not None:
             part = trained(bound, check_mapping(data), training)
             # The two errors add up to the target.
             tighter = replace(request, target_se=max(target_se / math.sqrt(2), LEAST_TARGET_SE))
             # The training data need no index, and their posteriors are not those of the given fits.
             alone = replace(tighter, method="auto" if joint else method, seed=seed + 2**32)
-            on_part = replace(contest, models=part, fits={}, request=alone).one_by_one()
-            result = _given_training(run(replace(contest, request=tighter)), on_part)
+            on_part = replace(model_set, models=part, fits={}, request=alone).one_by_one()
+            result = _given_training(run(replace(model_set, request=tighter)), on_part)
         elif parts is not None and parts.prior_errors is not None:
-            result = _given_index(run(contest), parts.prior_errors)
+            result = _given_index(run(model_set), parts.prior_errors)
         else:
-            result = run(contest)
+            result = run(model_set)
     if all(found.log_z == -math.inf or not chances[n] for n, found in result.evidence.items()):
         raise ModelError(
             "The data are impossible under every model that has any prior probability."

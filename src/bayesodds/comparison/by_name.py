@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from bayesodds.errors import InputError, prefixed, suggest
-from bayesodds.model.binding import BoundModel, Model, bind, data_names, data_taken
+from bayesodds.frontends.binding import BoundModel, Model, bind, data_names, data_taken
 
 
 def check_keys(argument: str, given: Any, models: Mapping[Any, Any]) -> None:

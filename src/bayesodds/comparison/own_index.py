@@ -11,13 +11,14 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from bayesodds.errors import InputError, ModelError, UnreliableError, suggest
-from bayesodds.estimators.problem import MOST_ERROR
-from bayesodds.model.arguments import Call
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.checks import Site, check_site, inspect_site, raise_findings
-from bayesodds.model.distributions import unwrap, widen
-from bayesodds.model.routine import Routine
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.arguments import Call
+from bayesodds.frontends.numpyro.checks import Site, check_site, inspect_site
+from bayesodds.frontends.numpyro.distributions import unwrap, widen
+from bayesodds.frontends.numpyro.traced_function import TracedFunction
+from bayesodds.inference.thresholds import MOST_ERROR
 from bayesodds.numerics.weights import Floats
+from bayesodds.targets.findings import raise_findings
 
 MAX_VALUES = 1_024
 _BLOCK, _MOST_DRAWS = 2**16, 2**25
@@ -70,12 +71,12 @@ def _find(call: Call, arguments: list[Any], name: str, seed: Array) -> Site:
 
 
 def _average(
-    routine: Routine, most_error: float, rng: np.random.Generator
+    traced_function: TracedFunction, most_error: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Return the mean probabilities over the sites above the index, and their logs' errors."""
     sums, products, count = np.zeros(()), np.zeros(()), 0
     while count < _MOST_DRAWS:
-        chances = routine.rows(rng.integers(2**63, size=_BLOCK))[1]
+        chances = traced_function.rows(rng.integers(2**63, size=_BLOCK))[1]
         sums, products, count = (
             sums + chances.sum(axis=0),
             products + chances.T @ chances,
@@ -108,19 +109,21 @@ def split(bound: BoundModel, name: Any, target_se: float, rng: np.random.Generat
         chances = jnp.broadcast_to(jnp.exp(fn.log_prob(values)), values.shape)
         return values, chances, inspect_site(site | {"value": None})
 
-    routine = Routine.trace(bound, read, np.int64(0))
-    values, chances, findings = routine.rows(rng.integers(2**63, size=routine.batch))
+    traced_function = TracedFunction.trace(bound, read, np.int64(0))
+    values, chances, findings = traced_function.rows(
+        rng.integers(2**63, size=traced_function.batch)
+    )
     raise_findings(findings, (name,), possible=True)
     fixed = False
     with suppress(ValueError):  # raised if the probabilities vary with the seed
-        jax.eval_shape(jax.vmap(lambda seed: routine(seed)[1], out_axes=None), np.arange(2))
+        jax.eval_shape(jax.vmap(lambda seed: traced_function(seed)[1], out_axes=None), np.arange(2))
         fixed = True
     if fixed:
         # NumPyro clamps a probability of 0 to the smallest float.
         chances = np.where(chances[0] > 1e-300, chances[0], 0.0)
         prior, errors = chances / chances.sum(), None
     else:
-        prior, errors = _average(routine, min(target_se, MOST_ERROR) / 4, rng)
+        prior, errors = _average(traced_function, min(target_se, MOST_ERROR) / 4, rng)
     names = [int(value) for value in values[0]]
     return Split(
         {value: bound.edited(pinned={name: value}, weighed=not fixed) for value in names},

@@ -15,8 +15,8 @@ from bayesodds.comparison.predictor import Predictor, density_of, predictors, va
 from bayesodds.comparison.summary import Averaged
 from bayesodds.errors import InputError, suggest
 from bayesodds.estimators.api import check_seed
-from bayesodds.model.binding import BoundModel, check_mapping, unbind
-from bayesodds.model.routine import Routine
+from bayesodds.frontends.binding import BoundModel, check_mapping, unbind
+from bayesodds.frontends.numpyro.traced_function import TracedFunction
 
 MAX_PREDICTED = 200_000_000  # numbers, over all models
 
@@ -33,12 +33,12 @@ class NewData(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """One model on the new data. `routine` gives the site's draws or log densities."""
+    """One model on the new data. `traced_function` gives the site's draws or log densities."""
 
     predictor: Predictor
     bound: BoundModel
     site: str
-    routine: Routine
+    traced_function: TracedFunction
     shape: tuple[int, ...]
 
 
@@ -70,10 +70,10 @@ def prepare(
             if is_new and not new.as_written and not density:
                 predictor.check_outcomes_unused(bound, site)
             read, row = partial(density_of if density else value_of, site), predictor.rows.at(0)
-            routine = predictor.routine(bound, read, redraw=not density)
-            routine.check_indices(row)
+            traced_function = predictor.traced_function(bound, read, redraw=not density)
+            traced_function.check_indices(row)
             prepared[name] = Prepared(
-                predictor, bound, site, routine, jax.eval_shape(routine, row).shape
+                predictor, bound, site, traced_function, jax.eval_shape(traced_function, row).shape
             )
             masks[name] = () if kept.all() else tuple(np.flatnonzero(~kept))
     shapes = {name: part.shape for name, part in prepared.items()}
@@ -96,5 +96,7 @@ def predict(odds: Odds, models: Mapping[Hashable, BoundModel], new: NewData) -> 
             f"The predictive draws would hold {size:,} numbers; the limit is {MAX_PREDICTED:,}. "
             "Predict fewer rows at a time."
         )
-    draws = {name: part.routine.rows(part.predictor.rows) for name, part in prepared.items()}
+    draws = {
+        name: part.traced_function.rows(part.predictor.rows) for name, part in prepared.items()
+    }
     return average_draws(odds, prepared[odds.best].site, draws)

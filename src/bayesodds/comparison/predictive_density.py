@@ -16,8 +16,8 @@ from bayesodds.comparison.predictor import density_of
 from bayesodds.comparison.summary import MOST_PRINTED, plain
 from bayesodds.comparison.table import Table, Tabulated
 from bayesodds.errors import BayesOddsError
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.checks import is_factor
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.checks import is_factor
 from bayesodds.numerics.printing import with_error
 from bayesodds.numerics.weights import Floats
 
@@ -73,10 +73,10 @@ def _with_joint(logs: Floats) -> Floats:
 def _log_moments(part: Prepared) -> Floats:
     """Return the log means of each density and of its square. The last column is the joint one."""
     rows, size = part.predictor.rows, math.prod(part.shape)
-    count, chunk = len(rows.seed), max(_CHUNK_SIZE // max(size, 1), part.routine.batch)
+    count, chunk = len(rows.seed), max(_CHUNK_SIZE // max(size, 1), part.traced_function.batch)
     sums = np.full((2, size + 1), -np.inf)
     for start in range(0, count, chunk):
-        logs = _with_joint(part.routine.rows(rows.at(slice(start, start + chunk))))
+        logs = _with_joint(part.traced_function.rows(rows.at(slice(start, start + chunk))))
         sums = np.logaddexp(sums, [logsumexp(logs, axis=0), logsumexp(2 * logs, axis=0)])
     return sums - np.log(count)
 

@@ -13,20 +13,14 @@ from jax import Array
 from bayesodds.comparison.summary import draw_count, flat_draws
 from bayesodds.errors import BayesOddsError, InputError, ModelError, NotApplicableError, suggest
 from bayesodds.estimators.result import Evidence
-from bayesodds.model.binding import BoundModel, bind, unbind
-from bayesodds.model.build import as_fitted
-from bayesodds.model.checks import (
-    Findings,
-    Site,
-    check_site,
-    inspect_site,
-    is_factor,
-    raise_findings,
-)
-from bayesodds.model.distributions import unwrap
-from bayesodds.model.layout import Layout
-from bayesodds.model.routine import Routine
-from bayesodds.model.simulation import Row, Trace, discrete_draws, simulator
+from bayesodds.frontends.binding import BoundModel, bind, unbind
+from bayesodds.frontends.numpyro.build import as_fitted
+from bayesodds.frontends.numpyro.checks import Site, check_site, inspect_site, is_factor
+from bayesodds.frontends.numpyro.distributions import unwrap
+from bayesodds.frontends.numpyro.simulation import Row, Trace, discrete_draws, simulator
+from bayesodds.frontends.numpyro.traced_function import TracedFunction
+from bayesodds.targets.findings import Findings, raise_findings
+from bayesodds.targets.layout import Layout
 
 _PROBES = 64
 
@@ -126,7 +120,9 @@ class Predictor:
         bound = bind(unbind(old, new), blanks | dict(new))
         return bound if bound.family else bound.edited(**old.edits._asdict())
 
-    def routine(self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool) -> Routine:
+    def traced_function(
+        self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool
+    ) -> TracedFunction:
         try:
             return simulator(bound, read, self.rows, redraw_data=redraw)
         except ModelError as error:
@@ -140,7 +136,7 @@ class Predictor:
 
     def probe(self, bound: BoundModel, read: Callable[[Trace], Any], redraw: bool) -> Any:
         """Return what a few runs read."""
-        return self.routine(bound, read, redraw).rows(self.rows.at(slice(_PROBES)))
+        return self.traced_function(bound, read, redraw).rows(self.rows.at(slice(_PROBES)))
 
     def choose(self, bound: BoundModel, site: str | None, density: bool) -> tuple[str, np.ndarray]:
         """Check the data, and return the site to predict with its mask. By default it is the
@@ -236,7 +232,7 @@ class Predictor:
         """Return posterior draws of a site that the estimate did not keep, if there is one."""
         if self.fitted.family is not None or site not in self.unobserved:
             return None
-        return self.routine(self.fitted, partial(value_of, site), False).rows(self.rows)
+        return self.traced_function(self.fitted, partial(value_of, site), False).rows(self.rows)
 
 
 def predictors(

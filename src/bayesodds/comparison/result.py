@@ -18,8 +18,8 @@ from bayesodds.comparison.table import Table, Tabulated
 from bayesodds.comparison.verdict import verdict
 from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.result import DRAWS
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.simulation import prior_draws
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.simulation import prior_draws
 from bayesodds.numerics.printing import from_log, with_error
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats

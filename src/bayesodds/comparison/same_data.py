@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from bayesodds.errors import InputError, ModelError
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.observations import Observations, observations
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.observations import Observations, observations
 
 
 def _remedy(first: Observations, second: Observations) -> str:

@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import ModelError
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.prior_terms import improper_profile
-from bayesodds.model.target import Target
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.prior_terms import improper_profile
+from bayesodds.targets.target import Target
 
 
 def check_shared_improper(models: Mapping[Hashable, tuple[BoundModel, Target | None]]) -> None:

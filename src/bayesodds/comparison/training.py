@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import BoundModel, bind, check_mapping, check_unmasked, unbind
-from bayesodds.model.build import build_target
-from bayesodds.model.edits import FRACTION, RANKS, ROWS, SPLIT
-from bayesodds.model.observations import observations
-from bayesodds.model.prior_terms import with_its_prior_marked
+from bayesodds.frontends.binding import BoundModel, bind, check_mapping, check_unmasked, unbind
+from bayesodds.frontends.numpyro.build import build_target
+from bayesodds.frontends.numpyro.edits import FRACTION, RANKS, ROWS, SPLIT
+from bayesodds.frontends.numpyro.observations import observations
+from bayesodds.frontends.numpyro.prior_terms import with_its_prior_marked
 
 
 def count_rows(bound: BoundModel) -> int:

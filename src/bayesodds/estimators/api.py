@@ -14,13 +14,13 @@ from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
-from bayesodds.inference import forecast
-from bayesodds.model.binding import BoundModel, Model, bind
-from bayesodds.model.build import build_target
-from bayesodds.model.forgotten_data import check_for_forgotten_data
-from bayesodds.model.snapshot import Snapshot
+from bayesodds.frontends.binding import BoundModel, Model, bind
+from bayesodds.frontends.numpyro.build import build_target
+from bayesodds.frontends.numpyro.forgotten_data import check_for_forgotten_data
+from bayesodds.inference import precompilation
 from bayesodds.numerics.scope import computing
 from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
+from bayesodds.targets.snapshot import Snapshot
 
 METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "auto": auto.estimate,
@@ -74,9 +74,9 @@ class Request:
         if model.family is None:
             report("compiling the model")
             problem.traced = target = build_target(model)
-            forecast.before_checks(target, self.method)
+            precompilation.before_checks(target, self.method)
             problem.check()
-            forecast.after_checks(target, self.method)
+            precompilation.after_checks(target, self.method)
             if self.needs_data:
                 check_for_forgotten_data(model, target.layout)
             snapshot = Snapshot(target, check_prior_mass(model, target))

@@ -11,10 +11,11 @@ from bayesodds.estimators.problem import BUDGET_NANOSECONDS, NOISY, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.whitening import Whitening
 from bayesodds.inference.diagnostics import is_even
+from bayesodds.inference.importance_sampling import UNEVEN
+from bayesodds.inference.thresholds import agree
 
 _GRID_NANOSECONDS = 2e9
 _CHAIN_NANOSECONDS = 2e10  # about what chains take, at the least, where a proposal has failed
-_AGREEMENT = 3.0  # standard errors
 
 
 def best_of(results: Iterable[Evidence]) -> Evidence:
@@ -38,6 +39,8 @@ def first_reliable(problem: Problem, methods: Iterable[Callable[[Problem], Evide
 
 def _whitened(whitening: Whitening) -> Iterator[Evidence]:
     problem = whitening.problem()
+    if problem.landscape.modes.failures:
+        return
     yield importance.estimate(problem)
     if len(problem.landscape.modes.found) == 1:
         yield bridge.estimate(problem)
@@ -46,7 +49,7 @@ def _whitened(whitening: Whitening) -> Iterator[Evidence]:
 def _beyond_importance(problem: Problem) -> Iterator[Evidence]:
     """The methods that do not rest on a fitted proposal's reaching the whole posterior."""
     modes, whitening = problem.landscape.modes, Whitening(problem)
-    cost = np.inf if modes.failures else whitening.nanoseconds
+    cost = whitening.nanoseconds
     if cost < _CHAIN_NANOSECONDS:
         yield from _whitened(whitening)
     if len(modes.found) == 1:  # chains cannot weigh separated modes
@@ -75,16 +78,20 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
 
 def _not_refuted(results: Iterable[Evidence]) -> Iterator[Evidence]:
     """An unbiased estimate may fail by missing mass, but what it did find is there."""
-    floor = -np.inf
+    earlier = list[Evidence]()
     for result in results:
-        if result.reliable and floor > -np.inf:
-            short = bool(result.log_z + _AGREEMENT * result.se < floor)
+        if result.reliable and earlier:
+            short = any(
+                other.log_z > result.log_z
+                and not agree(other.log_z - result.log_z, other.se, result.se)
+                for other in earlier
+            )
             result = result.checked(
                 "earlier attempts", ["an earlier attempt found more mass"] * short
             )
         # One draw at which the density is noise could put an estimate anywhere.
         if result.method in ("importance", "smc") and "rounding" in result.checks:
-            floor = np.fmax(floor, result.log_z - 2 * _AGREEMENT * result.se)
+            earlier.append(result)
         yield result
 
 
@@ -107,6 +114,6 @@ def confirmed_importance(problem: Problem) -> Evidence:
     if not result.reliable or is_even(result.diagnostics):
         return result
     second = best_of(map(problem.charge, _beyond_importance(problem)))
-    agrees = abs(second.log_z - result.log_z) <= _AGREEMENT * np.hypot(second.se, result.se)
-    doubts = [f"{importance.UNEVEN}, and {second.method} does not confirm it"]
+    agrees = agree(second.log_z - result.log_z, second.se, result.se)
+    doubts = [f"{UNEVEN}, and {second.method} does not confirm it"]
     return result.checked("second method", [] if second.reliable and agrees else doubts)

@@ -5,10 +5,10 @@ import numpy as np
 from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.inference.diagnostics import TAME_WEIGHT
-from bayesodds.inference.draws import Draws
-from bayesodds.inference.overlap import measure_posterior, measure_proposal, solve_bridge
+from bayesodds.inference.bridge_equation import measure_posterior, measure_proposal, solve_bridge
+from bayesodds.inference.mcmc.draws import Draws
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.inference.thresholds import EVEN_WEIGHT
 from bayesodds.numerics.weights import Floats, log_mean_exp
 
 # Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
@@ -67,7 +67,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     checks["chains against proposal"] = bridge.failures
     largest = float(np.exp(min(max(side[..., 0].max() for side in sides) - bridge.log_z, 700)))
     error = bridge.error
-    if not can_sample and largest < TAME_WEIGHT:
+    if not can_sample and largest < EVEN_WEIGHT:
         # The user's draws may be off by less than a test can tell. The proposal's side is not.
         error = float(np.hypot(error, log_mean_exp(sides[1][..., 0]) - bridge.log_z))
     diagnostics |= {

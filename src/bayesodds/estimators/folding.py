@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.model.build import flattener
-from bayesodds.model.relabelling import candidate_axes, find_symmetry, fold
+from bayesodds.frontends.numpyro.build import flattener
+from bayesodds.frontends.numpyro.relabelling import candidate_axes, find_symmetry, fold
 
 _PROBES = 16
 

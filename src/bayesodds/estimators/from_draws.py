@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesodds.estimators.problem import Fit, Problem
 from bayesodds.estimators.result import Evidence
-from bayesodds.inference.chains import CHAINS, Chains, scatter
-from bayesodds.inference.draws import Draws
-from bayesodds.inference.mixture import Mixture
-from bayesodds.inference.modes import unreached_mode
-from bayesodds.inference.overlap import check_draws
+from bayesodds.inference.bridge_equation import check_draws
+from bayesodds.inference.mcmc.chains import CHAINS, Chains, scatter
+from bayesodds.inference.mcmc.draws import Draws
+from bayesodds.inference.modes.mode import unreached_mode
+from bayesodds.inference.proposals.mixture import Mixture
 
 # Returns the result, and whether the draws were at least close to this posterior.
 Method = Callable[[Problem, Draws], tuple[Evidence, bool]]

@@ -11,9 +11,9 @@ from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import chain_error, check_weights
-from bayesodds.inference.draws import Draws
-from bayesodds.inference.mixture import log_ratio
-from bayesodds.inference.transport import Transport
+from bayesodds.inference.mcmc.draws import Draws
+from bayesodds.inference.proposals.protocol import log_ratio, pull, push
+from bayesodds.inference.proposals.transport import Transport
 from bayesodds.numerics.weights import Floats, log_mean_exp
 
 _KEPT_MASS = 0.95
@@ -30,7 +30,7 @@ def _floor(problem: Problem, transport: Transport, radius: float) -> tuple[float
 
     def log_weights() -> Floats:
         normals = problem.rng.normal(size=(_PROBES, target.dim))
-        points, log_density = transport.push(normals[np.linalg.norm(normals, axis=1) < radius])
+        points, log_density = push(transport, normals[np.linalg.norm(normals, axis=1) < radius])
         return log_ratio(target.log_joints(points), log_density)
 
     floor, kept, count = float(np.median(log_weights())) - _DEPTH, 0, 0
@@ -49,7 +49,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     blocks, checked = [], 0
     while (points := draws.more()) is not None:
         flat = points.reshape(-1, target.dim)
-        normals, log_density = transport.pull(flat)
+        normals, log_density = pull(transport, flat)
         log_weights = target.log_joints(flat) - log_density
         inside = (np.linalg.norm(normals, axis=1) < radius) & (log_weights > floor)
         blocks.append(

@@ -7,7 +7,7 @@ from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, Evidence, Grid
 from bayesodds.inference.diagnostics import run_error
-from bayesodds.inference.mesh import NEGLIGIBLE, Mesh, integrate
+from bayesodds.inference.quadrature import NEGLIGIBLE, Mesh, integrate
 from bayesodds.numerics.weights import Floats, log_mean_exp, normalise, resample
 
 MAX_DIM = 4

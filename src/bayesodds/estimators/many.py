@@ -10,17 +10,17 @@ from bayesodds.errors import InputError, prefixed
 from bayesodds.estimators.api import Request, estimate
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.stacked import Stacked
-from bayesodds.model.binding import BoundModel, Model, bind, check_mapping
-from bayesodds.model.prior_terms import prior_factors
-from bayesodds.model.stack import Stack
+from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
+from bayesodds.frontends.numpyro.prior_terms import prior_factors
+from bayesodds.inference.thresholds import MOST_FAILED_SHARE, agree
 from bayesodds.numerics.scope import computing, find_device
 from bayesodds.numerics.weights import Floats
+from bayesodds.targets.stack import Stack
 
 MAX_DATA_SETS = 1_000_000
 _MOST_STACKED_DIM = 128
+_FIRST_SETS = 32  # a short first batch shows which kind of proposal is needed
 _LEAST_STACKED = 8  # fewer would not repay the compilation
-_MOST_FAILED = 0.2
-_AGREEMENT = 4.5  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +133,15 @@ class _Study:
         stacked = Stacked(pilot, stack[:1], self._request.rng(MAX_DATA_SETS))
         numbers = 2**18 if find_device("auto").platform == "cpu" else 2**22
         size, weights = numbers // (1024 + 64 * stack.target.dim), np.zeros(len(stack))
-        for rows in np.split(np.arange(1, len(stack)), range(size, len(stack) - 1, size)):
+        for rows in np.split(
+            np.arange(1, len(stack)), range(min(_FIRST_SETS, size), len(stack) - 1, size)
+        ):
             log_z, se, weights[rows] = stacked.estimate(stack[rows])
             done = np.isfinite(log_z)
             self._put(rows[done], log_z[done], se[done], "stacked")
             self._report(f"{rows[-1] + 1:,} of {len(stack):,} data sets")
             # Then the others have passed only as their draws missed the same heavy tail.
-            if np.mean(self.found.method[1 : rows[-1] + 1] == "") > _MOST_FAILED:
+            if np.mean(self.found.method[1 : rows[-1] + 1] == "") > MOST_FAILED_SHARE:
                 self._forget_the_stacked()
                 return []
         answered = np.flatnonzero(self.found.method == "stacked")
@@ -150,7 +152,7 @@ class _Study:
         found = self.found
         log_z, error = found.log_z[number], found.se[number]
         self._in_full(number)
-        return abs(found.log_z[number] - log_z) <= _AGREEMENT * np.hypot(error, found.se[number])
+        return bool(agree(found.log_z[number] - log_z, error, found.se[number]))
 
     def run(self) -> Evidences:
         with prefixed("Data set 0: "):

@@ -6,7 +6,7 @@ from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import check_weights, independent_error
-from bayesodds.inference.modes import unreached_mode
+from bayesodds.inference.modes.mode import unreached_mode
 from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 _BLOCK = 2**13

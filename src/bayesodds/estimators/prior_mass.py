@@ -6,10 +6,11 @@ from bayesodds.errors import ModelError
 from bayesodds.estimators import auto, prior
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.improper import refuse_improper
-from bayesodds.model.prior_terms import flat_without_a_factor, prior_factors
-from bayesodds.model.target import Target
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.improper import refuse_improper
+from bayesodds.frontends.numpyro.prior_terms import flat_without_a_factor, prior_factors
+from bayesodds.inference.thresholds import AGREEMENT
+from bayesodds.targets.target import Target
 
 _TARGET_SE = 0.002
 _ROUNDING = 1e-4
@@ -41,7 +42,7 @@ def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
     averaged = not unvouched and problem.target.dim and problem.target.layout.can_draw_prior
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
     doubt = 0.0 if mass.reliable else 0.5
-    if abs(mass.log_z) <= 4.5 * mass.se + _ROUNDING + doubt and mass.se < 0.5:
+    if abs(mass.log_z) <= AGREEMENT * mass.se + _ROUNDING + doubt and mass.se < 0.5:
         return factors
     size = f"{np.exp(mass.log_z):.3g}" if mass.reliable else "unknown, and perhaps infinite"
     causes = []

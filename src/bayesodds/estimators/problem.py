@@ -8,31 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesodds.estimators.result import Evidence, Grid
-from bayesodds.inference.chains import Chains
+from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.build import build_target, flattener
+from bayesodds.inference.coordinates.recentre import Landscape, recentre
 from bayesodds.inference.diagnostics import is_even
-from bayesodds.inference.given import GivenDraws, read_posterior
-from bayesodds.inference.hmc import FIRST_TUNING, Tuning
-from bayesodds.inference.mixture import Mixture
-from bayesodds.inference.modes import Modes, least_log_z
-from bayesodds.inference.necks import find_necks
-from bayesodds.inference.noise import could_mislead, error_from_noise, without_noise
-from bayesodds.inference.recentre import Landscape, recentre
-from bayesodds.inference.scouting import draw_pools
-from bayesodds.inference.search import find_modes
-from bayesodds.inference.starts import Starts, find_starts
-from bayesodds.model.binding import BoundModel
-from bayesodds.model.build import build_target, flattener
-from bayesodds.model.layout import Layout
-from bayesodds.model.rounding import NOISE
-from bayesodds.model.target import Target
+from bayesodds.inference.funnels import find_necks
+from bayesodds.inference.mcmc.chains import Chains
+from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
+from bayesodds.inference.mcmc.hmc import FIRST_TUNING, Tuning
+from bayesodds.inference.modes.mode import Modes, least_log_z
+from bayesodds.inference.modes.multistart import find_modes
+from bayesodds.inference.modes.scans import draw_pools
+from bayesodds.inference.modes.starts import Starts, find_starts
+from bayesodds.inference.proposals.mixture import Mixture
+from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, without_noise
+from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, MOST_ERROR
 from bayesodds.numerics.weights import Floats
+from bayesodds.targets.layout import Layout
+from bayesodds.targets.rounding import NOISE
+from bayesodds.targets.target import Target
 
 # Work is counted, not timed, so that a seed gives one result on any machine.
 BUDGET_NANOSECONDS = 6e11
 _LEAST_EVALUATIONS, _MOST_EVALUATIONS = 2**17, 2**26
-# An allowance for rounding and cancellation in the densities themselves.
-DENSITY_ERROR = 1e-6
-MOST_ERROR = 0.05  # above this the error estimate itself cannot be trusted
 Checks = Mapping[str, Sequence[str]]  # by name, each with its failures
 NOISY = (
     "part of the posterior lies where the model's density is lost in rounding. Write a formula of "
@@ -43,7 +41,7 @@ _TOO_LIGHT = "the search found a mode with more mass than all the draws account 
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
 
-def _search_budget(target: Target) -> float:
+def search_budget(target: Target) -> float:
     return BUDGET_NANOSECONDS / (target.cost + _OVERHEAD) / 2
 
 
@@ -91,17 +89,21 @@ class Problem:
         """Search for modes. If rounding noise could pass for one, leave it out and search again."""
         target, starts = self._checked
         self.report("searching for modes")
-        modes = find_modes(target, starts, draw_pools(target, self.rng), _search_budget(target))
+        modes = find_modes(target, starts, draw_pools(target, self.rng), search_budget(target))
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)
             starts = find_starts(target, self.rng)
-            modes = find_modes(target, starts, draw_pools(target, self.rng), _search_budget(target))
+            modes = find_modes(target, starts, draw_pools(target, self.rng), search_budget(target))
         return target, starts, modes
 
     @property
     def target(self) -> Target:
         target = self._checked[0]
         return self._searched[0] if target.may_cancel and target.dim else target
+
+    @property
+    def starts(self) -> Starts:
+        return self._searched[1]
 
     @property
     def modes(self) -> Modes:
@@ -176,7 +178,7 @@ class Problem:
             error = max(error, error_from_noise(target, self._modes_of(target).found[0], points))
         noisy = bool(error > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
         return error, {
-            "search for modes": self.modes.unconverged,
+            "search for modes": self.modes.unconverged or self._modes_of(target).unconverged,
             "rounding": [NOISY] * noisy,
             "bounds": unresolved,
         }
@@ -206,12 +208,12 @@ class Problem:
                 float("nan"), float("inf"), method, diagnostics, ("no draw had a positive density",)
             )
         rounding, digits = self.check_digits(target, points)
-        error = float(np.hypot(error, self.modes.left_out))
+        error = float(np.hypot(error, max(self.modes.left_out, self._modes_of(target).left_out)))
         se, draws = float(np.hypot(error, rounding)), target.constrain_chains(points)
         result = Evidence(
             float(log_z), se, method, {"dim": target.dim} | diagnostics, draws=draws, grid=grid
         )
-        lost = self._searched[1].log_lost > log_z + np.log(se)
+        lost = self.starts.log_lost > log_z + np.log(se)
         for name, failures in {**digits, **checks, "prior's digits": [_LOST] * int(lost)}.items():
             result = result.checked(name, failures)
         if result.reliable:
@@ -221,7 +223,7 @@ class Problem:
             )
             result = result.checked("standard error", [short] * (not error <= self.goal))
         if result.reliable and grid is None:
-            light = bool(log_z + 4 * se < self._floor)
+            light = bool(log_z + AGREEMENT * se < self._floor)
             result = result.checked("mass of the heaviest mode", [_TOO_LIGHT] * light)
         even = method in ("importance", "bridge") and is_even(diagnostics)
         if result.reliable and grid is None and not even:

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.estimators.problem import Problem
-from bayesodds.inference.climbing import climb, no_slack
-from bayesodds.inference.modes import Mode
-from bayesodds.inference.search import batch_of_starts
-from bayesodds.model.target import Target
+from bayesodds.inference.modes.catalogue import batch_of_starts
+from bayesodds.inference.modes.laplace import climb, no_slack
+from bayesodds.inference.modes.mode import Mode
 from bayesodds.numerics.weights import Floats
+from bayesodds.targets.target import Target
 
 _LOG_STEPS = np.array([40.0, 80.0])  # far out for a log scale, and still within float64
 _WIDTHS = np.array([1e4, 1e8])

@@ -5,24 +5,26 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
-from bayesodds.estimators.importance import first_proposal
+from bayesodds.estimators.importance import fit_proposal
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, Evidence
-from bayesodds.inference.anchoring import Anchoring
 from bayesodds.inference.diagnostics import run_error
-from bayesodds.inference.mixture import Mixture, adapt
-from bayesodds.inference.modes import unreached_mode
-from bayesodds.inference.particles import Particles, Runs
-from bayesodds.inference.patchwork import MAX_DIM, Patchwork, fit_patchwork
-from bayesodds.inference.schedule import StuckError
+from bayesodds.inference.modes.mode import unreached_mode
+from bayesodds.inference.proposals.mixture import Mixture
+from bayesodds.inference.proposals.student_mixture import (
+    MAX_DIM,
+    StudentMixture,
+    fit_student_mixture,
+)
+from bayesodds.inference.smc.particles import Particles, Runs
+from bayesodds.inference.smc.schedule import StuckError
+from bayesodds.inference.smc.truncated_importance import TruncatedImportance
+from bayesodds.inference.thresholds import LEAST_EFFECTIVE_RUNS, agree
 from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
 
 _FIRST_RUNS = 32
 _MOST_MODES = 8  # with more, patches are cheaper than a proposal for each
 _MOST_KEPT = 2**15  # particles, to fit patches to
-# With fewer effective runs their Z is so skewed that its spread is no guide to the error.
-_LEAST_SHARE = 0.6
-_MOST_DISAGREEMENT = 5.0  # standard errors
 
 
 class _Estimate(NamedTuple):
@@ -47,14 +49,16 @@ class _Tempering:
 
     def _forget(self) -> None:
         dim = self._target.dim
-        self._log_z, self._anchorings = np.zeros(0), list[Anchoring]()
+        self._log_z, self._truncations = np.zeros(0), list[TruncatedImportance]()
         self._reservoir = Reservoir(DRAWS, dim, self._problem.rng)
         self._kept, self._patched = np.zeros((0, dim)), 0
 
-    def _anchor(self, proposal: Mixture | Patchwork | None) -> None:
+    def _anchor(self, proposal: Mixture | StudentMixture | None) -> None:
         if proposal is not None:
             rough = self._plain().log_z
-            self._anchorings.append(Anchoring(self._target, proposal, rough, self._problem.rng))
+            self._truncations.append(
+                TruncatedImportance(self._target, proposal, rough, self._problem.rng)
+            )
 
     def _record(self, runs: Runs) -> None:
         problem, size, first = self._problem, self._particles.size, not len(self._log_z)
@@ -64,12 +68,11 @@ class _Tempering:
             self._kept = np.concatenate([self._kept, points])[-_MOST_KEPT:]
         few = len(problem.landscape.modes.found) <= _MOST_MODES
         if first and few and self._proposal is None and self._plain().error > 2 * problem.goal:
-            start = first_proposal(problem)
-            self._proposal = adapt(self._target, start, problem.rng, problem.report)[0]
+            self._proposal = fit_proposal(problem)[0].proposal
         if first and few:
             self._anchor(self._proposal)
-        for anchoring in self._anchorings:
-            anchoring.add(runs)
+        for truncated in self._truncations:
+            truncated.add(runs)
         problem.report(f"smc: {len(self._log_z):,} runs of {size:,} particles")
 
     def _add(self, count: int) -> None:
@@ -82,8 +85,8 @@ class _Tempering:
         if len(self._kept) <= 1.5 * self._patched:
             return False
         self._patched, frame = len(self._kept), self._particles.stages[-1].factor
-        self._anchorings = sorted(self._anchorings, key=_worth)[:1]
-        self._anchor(fit_patchwork(self._kept, frame, self._problem.rng))
+        self._truncations = sorted(self._truncations, key=_worth)[:1]
+        self._anchor(fit_student_mixture(self._kept, frame, self._problem.rng))
         return True
 
     def _plain(self) -> _Estimate:
@@ -91,19 +94,19 @@ class _Tempering:
 
     def _best(self) -> _Estimate:
         plain, goal = self._plain(), self._problem.goal
-        ready = [anchoring for anchoring in self._anchorings if anchoring.runs >= _FIRST_RUNS]
+        ready = [truncated for truncated in self._truncations if truncated.runs >= _FIRST_RUNS]
         if not ready:
             return plain
-        anchoring = min(ready, key=lambda one: one.share()[1])
-        covered, error = anchoring.share()
+        truncated = min(ready, key=lambda one: one.share()[1])
+        covered, error = truncated.share()
         if not error < 0.7 * plain.error:
             return plain
         nanoseconds = 3e9 + self._particles.evaluations * self._target.cost / 2
-        found = anchoring.estimate(max(goal, error) / 2, nanoseconds)
-        return _Estimate(*found, anchoring.runs, covered) if found[1] < plain.error else plain
+        found = truncated.estimate(max(goal, error) / 2, nanoseconds)
+        return _Estimate(*found, truncated.runs, covered) if found[1] < plain.error else plain
 
     def _is_skewed(self) -> bool:
-        return effective_size(self._log_z) < _LEAST_SHARE * len(self._log_z)
+        return effective_size(self._log_z) < LEAST_EFFECTIVE_RUNS * len(self._log_z)
 
     def _work(self, budget: float) -> None:
         """Add runs until the goal is met, or is seen to lie beyond the budget."""
@@ -153,12 +156,12 @@ class _Tempering:
             "plain_se": plain.error,
             "evaluations": particles.evaluations,
         }
-        apart = abs(best.log_z - plain.log_z) / np.hypot(best.error, plain.error + 1e-300)
+        apart = not agree(best.log_z - plain.log_z, best.error, plain.error)
         missed = unreached_mode(problem.landscape.modes.found, points)
         checks = {
             "spread of the runs": ["a few runs rule the estimate"] * self._is_skewed(),
             "runs against proposal": ["the runs and a proposal that sharpens them disagree"]
-            * bool(apart > _MOST_DISAGREEMENT),
+            * apart,
             "every mode reached": ["no particle reached one of the posterior's modes"] * missed,
         }
         return problem.conclude(
@@ -166,9 +169,9 @@ class _Tempering:
         )
 
 
-def _worth(anchoring: Anchoring) -> float:
+def _worth(truncated: TruncatedImportance) -> float:
     """Return the error that one run would leave: the lower the better."""
-    return anchoring.share()[1] * np.sqrt(anchoring.runs)
+    return truncated.share()[1] * np.sqrt(truncated.runs)
 
 
 def estimate(problem: Problem) -> Evidence:

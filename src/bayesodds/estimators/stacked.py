@@ -1,4 +1,4 @@
-"""Importance sampling for many data sets at once. It answers only where all is plain."""
+"""Estimate log Z for many data sets at once. It answers only for one plain mode."""
 
 from typing import NamedTuple
 
@@ -6,26 +6,40 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesodds.estimators.problem import DENSITY_ERROR, Problem
-from bayesodds.inference.diagnostics import TAME_WEIGHT, check_weights, replicate_error
-from bayesodds.inference.sobol import REPLICATES, SobolNormals, random_shifts
-from bayesodds.inference.stack_fit import (
-    BLOCK,
-    Gaussians,
+from bayesodds.estimators.problem import Problem
+from bayesodds.inference.importance_sampling import adapt, sample
+from bayesodds.inference.many_targets import MOST_DRAWS, ManyTargets
+from bayesodds.inference.modes.stacked import (
     climb_all,
     climb_toward_the_data,
     log_joints,
-    refit,
+    standardise,
 )
-from bayesodds.model.indices import is_out_of_range
-from bayesodds.model.stack import Stack
-from bayesodds.model.target import Target
-from bayesodds.numerics.weights import Floats, log_mean_exp
+from bayesodds.inference.proposals.gaussian import Gaussian
+from bayesodds.inference.proposals.protocol import Proposal
+from bayesodds.inference.proposals.transport import gaussian
+from bayesodds.inference.thresholds import DENSITY_ERROR, EVEN_WEIGHT, MOST_FAILED_SHARE
+from bayesodds.numerics.batches import rows_of, set_rows
+from bayesodds.numerics.weights import Floats
+from bayesodds.targets.indices import is_out_of_range
+from bayesodds.targets.stack import Stack
+from bayesodds.targets.target import Target
 
 _POOL, _SEEDS = 1024, 256
-_FIRST_BLOCKS, _MOST_BLOCKS = 4, 64
-_REFITS = 2
+_FIRST_DRAWS = 256  # a replicate
 _WIDEST_DRAW = 12.0  # standard deviations
+
+
+def _silent(_: str) -> None:
+    """A line for each data set and round would drown the progress of the whole."""
+
+
+def _as_it_is(_: Target, fit: Gaussian) -> Proposal:
+    return fit
+
+
+def _as_transport(target: Target, fit: Gaussian) -> Proposal:
+    return gaussian(target.layout, fit.centre, fit.factor)
 
 
 class Estimates(NamedTuple):
@@ -50,8 +64,7 @@ class Stacked:
         landscape = pilot.landscape
         self._target, self._mode = landscape.target, landscape.modes.found[0]
         self._goal, self._rng = pilot.goal, rng
-        sobol = SobolNormals(own.target.dim, 1, rng)
-        self._blocks = [sobol.digits(BLOCK // REPLICATES) for _ in range(_MOST_BLOCKS)]
+        self._kinds = [_as_it_is, _as_transport]  # of proposal, cheapest first
         pool = landscape.convert(landscape.written.prior_draws(_POOL, rng)[0])
         self._pool = np.where(np.isfinite(pool), pool, self._mode.centre)
         self._log_prior = self._target.log_parts(self._pool)[0]
@@ -66,38 +79,46 @@ class Stacked:
         drawn = self._pool[np.column_stack([heights.argmax(axis=1), arbitrary])]
         return np.hstack([np.broadcast_to(self._mode.centre, drawn[:, :1].shape), drawn])
 
-    def _weigh(self, stack: Stack, fits: Gaussians) -> Estimates:
-        """Double the draws of each data set until its error is small enough, or it is hopeless."""
-        found, active = Estimates(*np.full((3, len(stack)), np.nan)), np.arange(len(stack))
-        log_weights, done = np.zeros((len(stack), REPLICATES, 0)), 0
-        shifts = random_shifts((len(stack), REPLICATES, self._target.dim), self._rng)
-        while len(active) and done < _MOST_BLOCKS:
-            blocks = self._blocks[done : max(2 * done, _FIRST_BLOCKS)]
-            done, own = done + len(blocks), fits.at(active)
-            more = (own.log_weights(stack[active], block, shifts[active]) for block in blocks)
-            log_weights = np.dstack(
-                [log_weights, *(m.reshape(len(active), REPLICATES, -1) for m in more)]
-            )
-            log_z, again = log_mean_exp(log_weights.reshape(len(active), -1), axis=1), []
-            largest = np.exp(log_weights.max(axis=(1, 2)) - log_z)
-            for k in np.flatnonzero(largest < TAME_WEIGHT):
-                error = replicate_error(log_weights[k])
-                if error <= self._goal and not (
-                    largest[k] > 6 and check_weights(log_weights[k])[1]
-                ):
-                    for column, value in zip(found, (log_z[k], error, largest[k]), strict=True):
-                        column[active[k]] = value
-                else:
-                    again.append(k)
-            active, log_weights = active[again], log_weights[again]
-        return found._replace(se=np.hypot(found.se, DENSITY_ERROR))
-
-    def _unseen(self, stack: Stack, fits: Gaussians, heights: Floats, log_z: Floats) -> Floats:
+    def _unseen(self, log_q: Floats, heights: Floats, log_z: Floats) -> Floats:
         """Return the share of Z that prior draws find where the proposal is far too low."""
-        log_q = fits.log_density(stack, self._pool)
         relative = heights - log_z[:, None]
         shares = np.exp(relative - self._log_prior)
-        return np.where(relative - log_q > np.log(TAME_WEIGHT), shares, 0.0).mean(axis=1)
+        return np.where(relative - log_q > np.log(EVEN_WEIGHT), shares, 0.0).mean(axis=1)
+
+    def _weigh(
+        self, stack: Stack, start: Proposal, heights: Floats, draws: int
+    ) -> tuple[Estimates, Proposal]:
+        """Fit from these proposals on, and begin to sample with so many draws a replicate."""
+        batch, members = ManyTargets(stack, start, draws, self._rng), np.arange(len(stack))
+        found = sample(
+            batch, adapt(batch, members, _silent), self._goal, MOST_DRAWS, _silent
+        ).values()
+        log_z, error, largest = np.transpose(
+            [(one.log_z, one.error, one.diagnostics.get("largest_weight", np.inf)) for one in found]
+        )
+        # That mass may have been missed, and so few prior draws measure it only roughly.
+        error = np.hypot(
+            error, 2 * self._unseen(batch.log_density(members, self._pool), heights, log_z)
+        )
+        passed = np.array([not one.failures for one in found]) & (error <= self._goal)
+        return Estimates(
+            np.where(passed, log_z, np.nan), np.hypot(error, DENSITY_ERROR), largest
+        ), batch.proposals
+
+    def _escalate(self, stack: Stack, fits: Gaussian, heights: Floats) -> Estimates:
+        """Use the cheapest kind of proposal that few fail with, and give those few a longer try."""
+        start = stack.map(self._kinds[0], _POOL, (), fits)
+        found, proposals = self._weigh(stack, start, heights, _FIRST_DRAWS)
+        failed = np.flatnonzero(np.isnan(found.log_z))
+        if len(failed) > MOST_FAILED_SHARE * len(stack):
+            if len(self._kinds) == 1:
+                return found
+            del self._kinds[0]
+            return self._escalate(stack, fits, heights)
+        if len(failed):
+            again = stack[failed], rows_of(proposals, failed), heights[failed]
+            set_rows(found, failed, self._weigh(*again, 4 * _FIRST_DRAWS)[0])
+        return found
 
     @np.errstate(all="ignore")
     def estimate(self, stack: Stack) -> Estimates:
@@ -106,20 +127,13 @@ class Stacked:
         heights = stack.map(log_joints, _POOL, (self._pool,))
         widths = np.linalg.norm(self._mode.factor, axis=1)
         fits, ends = climb_all(stack, self._starts(heights), widths)
-        for _ in range(_REFITS):
-            shifts = random_shifts((REPLICATES, dim), self._rng)
-            fits = refit(stack, _usable(fits), self._blocks[0], shifts)
-        found = self._weigh(stack, _usable(fits))
         ends = np.hstack([ends, climb_toward_the_data(stack, fits, ends.shape[1])])
-        one_hill = (np.linalg.norm(fits.standardise(ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
-        extent = np.abs(fits.centres) + _WIDEST_DRAW * np.linalg.norm(fits.factors, axis=2)
-        plain = valid & one_hill & (extent < layout.by_coordinate("reach")).all(axis=1)
-        plain &= self._unseen(stack, fits, heights, found.log_z) < found.se / 2
-        return found._replace(log_z=np.where(plain, found.log_z, np.nan))
-
-
-def _usable(fits: Gaussians) -> Gaussians:
-    """Put any Gaussian in place of one that broke down. Its weights will then fail."""
-    finite = np.isfinite(fits.centres).all(axis=1) & np.isfinite(np.linalg.slogdet(fits.factors)[1])
-    fits.centres[~finite], fits.factors[~finite] = 0.0, np.eye(fits.centres.shape[1])
-    return fits
+        one_mode = (np.linalg.norm(standardise(fits, ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
+        extent = np.abs(fits.centre) + _WIDEST_DRAW * np.linalg.norm(fits.factor, axis=2)
+        within = (extent < layout.by_coordinate("reach")).all(axis=1)
+        found = Estimates(*np.full((3, len(stack)), np.nan))
+        if len(plain := np.flatnonzero(valid & one_mode & within)):
+            set_rows(
+                found, plain, self._escalate(stack[plain], rows_of(fits, plain), heights[plain])
+            )
+        return found

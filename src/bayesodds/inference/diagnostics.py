@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from bayesodds.inference.thresholds import (
+    EVEN_WEIGHT,
+    HARMLESS_SHARE,
+    HARMLESS_WEIGHT,
+    LEAST_EFFECTIVE_SIZE,
+    MOST_PARETO_K,
+)
 from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
 
-MOST_PARETO_K = 0.7
-# A proposal whose weights stay below this, in units of their mean, is trusted on its own.
-TAME_WEIGHT = 30.0
-# With no weight above this share of the total, k describes a few strays and not a tail.
-_HARMLESS_SHARE = 0.0015
 # Sobol points even out terms up to about the 1024th largest, but not the excess of the top 32.
 _COMMON, _RARE = 1024, 32
 
@@ -39,20 +41,26 @@ def pareto_k(log_weights: Floats) -> float:
             return float("nan")
 
 
-def check_weights(log_weights: Floats) -> tuple[dict[str, float], list[str]]:
-    """Return diagnostics of the terms of a mean, and reasons not to trust its error bar."""
+def check_weights(log_weights: Floats, report_k: bool = True) -> tuple[dict[str, float], list[str]]:
+    """Return diagnostics of the terms of a mean, and reasons not to trust its error bar.
+
+    Pareto's k is slow to fit. Without `report_k` it is left out where it could not matter.
+    """
     size = effective_size(log_weights)
-    if size < 100:
+    if size < LEAST_EFFECTIVE_SIZE:
         return {"ess": size}, [f"a few weights rule the estimate (effective size {size:.0f})"]
-    k, largest = pareto_k(log_weights), float(np.exp(log_weights.max() - log_mean_exp(log_weights)))
-    heavy = k > MOST_PARETO_K and largest > max(_HARMLESS_SHARE * log_weights.size, 6)
-    failures = [f"the weights have a heavy tail (Pareto k = {k:.2f})"] if heavy else []
-    return {"ess": size, "pareto_k": k, "largest_weight": largest}, failures
+    largest = float(np.exp(log_weights.max() - log_mean_exp(log_weights)))
+    diagnostics = {"ess": size, "largest_weight": largest}
+    if largest <= HARMLESS_WEIGHT and not report_k:
+        return diagnostics, []
+    k = diagnostics["pareto_k"] = pareto_k(log_weights)
+    heavy = k > MOST_PARETO_K and largest > max(HARMLESS_SHARE * log_weights.size, HARMLESS_WEIGHT)
+    return diagnostics, [f"the weights have a heavy tail (Pareto k = {k:.2f})"] * heavy
 
 
 def is_even(diagnostics: dict[str, float]) -> bool:
     """Weights grow toward any part that the draws miss. If they are even, there is none."""
-    return diagnostics.get("largest_weight", np.inf) < TAME_WEIGHT
+    return diagnostics.get("largest_weight", np.inf) < EVEN_WEIGHT
 
 
 def uneven_parts(log_weights: Floats) -> tuple[float, float]:
@@ -64,7 +72,7 @@ def uneven_parts(log_weights: Floats) -> tuple[float, float]:
     means = log_mean_exp(parts, axis=1)
     largest = np.exp(parts.max(axis=1) - np.where(np.isfinite(means), means, 0.0))
     shares = normalise(means) if np.isfinite(means.max()) else np.zeros(len(means))
-    return float(shares[largest >= TAME_WEIGHT].sum()), float(largest.max())
+    return float(shares[largest >= EVEN_WEIGHT].sum()), float(largest.max())
 
 
 def independent_error(log_terms: Floats) -> float:
@@ -125,7 +133,13 @@ def chain_error(log_terms: Floats) -> float:
 
 def worst_r_hat(points: Floats) -> float:
     """Return the largest split R-hat of points shaped (chain, draw, dim); infinite if stuck."""
-    from numpyro.diagnostics import split_gelman_rubin  # unlike ArviZ's, vectorised over dim
-
+    half = points.shape[1] // 2
+    halves = np.concatenate([points[:, :half], points[:, -half:]])
+    # Gelman et al. (2013), equation 11.4. ArviZ's would loop over the coordinates in Python.
+    within, between = (
+        halves.var(axis=1, ddof=1).mean(axis=0),
+        halves.mean(axis=1).var(axis=0, ddof=1),
+    )
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(split_gelman_rubin(points), nan=np.inf, posinf=np.inf).max())
+        r_hat = np.sqrt((half - 1) / half + between / within)
+    return float(np.nan_to_num(r_hat, nan=np.inf, posinf=np.inf).max())

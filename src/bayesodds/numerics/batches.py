@@ -41,3 +41,14 @@ def map_rows(function: Callable[..., Any], rows: tuple[Any, ...], size: int) -> 
     if size == 1:  # not vectorised at all, so that a `lax.switch` runs only one branch
         return jax.lax.map(lambda row: function(*row), rows)
     return jax.lax.map(lambda row: function(*row), rows, batch_size=size)
+
+
+def rows_of(tree: Any, rows: Any) -> Any:
+    """Return those rows of every array in a pytree."""
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def set_rows(tree: Any, rows: Any, values: Any) -> None:
+    """Overwrite those rows of every NumPy array in a pytree."""
+    for leaf, value in zip(jax.tree.leaves(tree), jax.tree.leaves(values), strict=True):
+        leaf[rows] = value

@@ -4,11 +4,11 @@ NumPyro keeps its handlers in a global, and a forked child has JAX's locks witho
 """
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bayesodds import internals
 from bayesodds.errors import NotApplicableError
 
 _lock = threading.RLock()
@@ -18,7 +18,7 @@ _forked_from_jax = False
 def _after_fork() -> None:
     global _lock, _forked_from_jax
     _lock = threading.RLock()  # a thread that the child lacks may hold the old one
-    _forked_from_jax |= bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+    _forked_from_jax |= internals.jax_has_started()
 
 
 if hasattr(os, "register_at_fork"):

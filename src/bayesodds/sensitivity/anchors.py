@@ -1,4 +1,4 @@
-"""An anchor: weighted points that stand for the posterior at one cell of a sheet."""
+"""An anchor: weighted points that stand for the posterior at one cell of a model surface."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesodds.estimators import bridge, importance
-from bayesodds.estimators.problem import MOST_ERROR, Problem
-from bayesodds.inference import mesh
-from bayesodds.inference.diagnostics import TAME_WEIGHT, replicate_error
-from bayesodds.inference.mixture import adapt
-from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.estimators.problem import Problem
+from bayesodds.inference import quadrature
+from bayesodds.inference.diagnostics import replicate_error
+from bayesodds.inference.sobol import REPLICATES, SobolNormals
+from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE, MOST_ERROR
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
@@ -38,7 +38,7 @@ class Anchor:
     bias: float = 0.0
     source: Callable[[int], tuple[Floats, Floats]] | None = field(default=None, repr=False)
     modes: int = 1
-    grid: mesh.Mesh | None = None
+    grid: quadrature.Mesh | None = None
     drawn: int = FIRST_DRAWS
 
     def reach(self, count: int) -> None:
@@ -76,23 +76,21 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
     target = problem.landscape.target
     if problem.landscape.modes.failures or problem.modes.unconverged:
         return None
-    mixture, share = adapt(target, importance.first_proposal(problem), problem.rng, problem.report)
-    if share < 3 * importance.LEAST_SHARE:
+    # The anchor begins with few draws, but its proposal is judged as that of any fit is.
+    result = importance.estimate(problem, precise=False)
+    if not {"rounding", "bounds"} <= {*result.checks}:  # no other sampler mends the model's digits
+        return None
+    found = result.diagnostics
+    share = found["ess"] * found["modes"] / found["evaluations"]
+    if not result.reliable or share < 3 * LEAST_EFFECTIVE_SHARE:
         return _from_chains(problem)
-    sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
+    assert problem.fit is not None
+    mixture, sobol = problem.fit.proposal, SobolNormals(target.dim, REPLICATES, problem.rng)
 
     def source(count: int) -> tuple[Floats, Floats]:
         points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(count)]))
         return _written(problem, points), log_weights
 
-    # As many draws as `importance` judges a proposal by, though the anchor begins with fewer.
-    points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(first_count(np.inf))]))
-    if not log_weights.max() < log_mean_exp(log_weights) + np.log(TAME_WEIGHT):
-        return _from_chains(problem)
-    draws = np.concatenate(points)[resample(log_weights, 1024, problem.rng)]
-    if any(problem.check_digits(target, draws)[1].values()):
-        return None
-    sobol = SobolNormals(target.dim, REPLICATES, problem.rng)
     points, log_weights = source(FIRST_DRAWS)
     log_z = float(log_mean_exp(log_weights))
     return Anchor(
@@ -100,7 +98,8 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
         log_weights,
         log_z,
         replicate_error(log_weights),
-        source=source,
+        problem.modes.left_out,
+        source,
         modes=len(mixture.components),
     )
 
@@ -108,7 +107,7 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
 def grid_anchor(problem: Problem) -> Anchor | None:
     """The groups are interleaved coarser lattices. Returns None if no small grid will do."""
     dim, nodes = problem.target.dim, _FIRST_NODES[problem.target.dim]
-    found = mesh.integrate(
+    found = quadrature.integrate(
         problem.target,
         problem.modes.found,
         nodes,
@@ -126,7 +125,7 @@ def grid_anchor(problem: Problem) -> Anchor | None:
     if failures or not found.error <= problem.goal / 2:
         return None
     edge = np.pad(np.zeros(np.subtract(found.log_mass.shape, 2), bool), 1, constant_values=True)
-    beyond = np.log(mesh.STRETCH / found.mesh.spacing.min())
+    beyond = np.log(quadrature.STRETCH / found.mesh.spacing.min())
     lattices = np.tensordot(_STRIDES[:dim], np.indices(found.log_mass.shape), 1) % _LATTICES
     groups = [
         (points[lattices == k], found.log_mass[lattices == k] + np.log(_LATTICES))

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import Model
+from bayesodds.frontends.binding import Model
 from bayesodds.numerics.scope import computing
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, read_axes
-from bayesodds.sensitivity.sheets import Splits
+from bayesodds.sensitivity.model_surfaces import Splits
 from bayesodds.sensitivity.study import Study
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
-from bayesodds.model.binding import Model, check_unmasked, data_names, settable_names
+from bayesodds.frontends.binding import Model, check_unmasked, data_names, settable_names
 
 PRIOR_PROBABILITY, TRAINING_FRACTION = "prior_probability", "training_fraction"
 OBSERVATIONS, SPLITS = "observations", "split"

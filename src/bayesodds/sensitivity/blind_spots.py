@@ -13,44 +13,46 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesodds.model.dial import Dial, turned
-from bayesodds.model.target import Target
+from bayesodds.frontends.numpyro.parametric_density import ParametricDensity, turned
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.sensitivity.anchors import Anchor
+from bayesodds.targets.target import Target
 
 PROBES = 8  # a cell
 
 
-def redrawn(target: Target, dial: Dial) -> list[str]:
+def redrawn(target: Target, parametric: ParametricDensity) -> list[str]:
     """Return the latent sites whose priors move. With summed-out sites they cannot be told."""
     layout = target.layout
     if layout.discrete or not layout.can_draw_prior:
         return []
-    return [site.name for site in layout.latents if dial.moving[layout.sites.index(site.name)]]
+    return [
+        site.name for site in layout.latents if parametric.moving[layout.sites.index(site.name)]
+    ]
 
 
 @compiled("full")
-def _probe(target: Target, dial: Dial, rows: Any) -> tuple[Array, Array, Array]:
-    sites = redrawn(target, dial)
+def _probe(target: Target, parametric: ParametricDensity, rows: Any) -> tuple[Array, Array, Array]:
+    sites = redrawn(target, parametric)
     moved = np.isin(target.layout.by_coordinate("name"), sites)
 
     def probe(values: Mapping[str, Array], seed: Array, point: Array) -> tuple[Array, Array, Array]:
         drawn = target.forwards(turned(target, values).arguments, seed)[0]
         other = jnp.where(moved, drawn, point)
-        terms = dict(zip(target.layout.sites, turned(dial.terms, values)(other), strict=True))
-        rise = sum(term for site, term in terms.items() if site not in sites) - dial.log_joint(
-            values, point
-        )
-        return other, dial.log_moving(values, other), rise
+        terms = dict(zip(target.layout.sites, turned(parametric.terms, values)(other), strict=True))
+        rise = sum(
+            term for site, term in terms.items() if site not in sites
+        ) - parametric.log_joint(values, point)
+        return other, parametric.log_moving(values, other), rise
 
     return jax.vmap(probe)(*rows)
 
 
 def probe_priors(
     target: Target,
-    dial: Dial,
+    parametric: ParametricDensity,
     values: Mapping[str, np.ndarray],
     anchors: list[Anchor],
     owners: np.ndarray,
@@ -60,7 +62,7 @@ def probe_priors(
 
     A cell's probes start from the points of the anchor that `owners` gives it.
     """
-    moved = np.isin(target.layout.by_coordinate("name"), redrawn(target, dial))
+    moved = np.isin(target.layout.by_coordinate("name"), redrawn(target, parametric))
     starts, volumes = [], []
     for anchor in anchors:
         points = np.concatenate(anchor.points)[resample(anchor.log_weights, 8 * PROBES, rng)]
@@ -73,7 +75,7 @@ def probe_priors(
         np.stack(starts)[owners, rng.integers(8 * PROBES, size=len(owners))],
     )
     probes, heights, rises = in_batches(
-        partial(_probe, target, dial), rows, min(target.batch, 1024)
+        partial(_probe, target, parametric), rows, min(target.batch, 1024)
     )
     shares = rises - np.array(volumes)[owners] - np.log(PROBES)
     return (

@@ -10,15 +10,15 @@ from scipy.ndimage import maximum_filter
 
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.errors import InputError, UnreliableError
-from bayesodds.model.binding import Model
+from bayesodds.frontends.binding import Model
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.axes import Axis, read_axes
 from bayesodds.sensitivity.box import Box, crossings
-from bayesodds.sensitivity.climb import Term, climb
+from bayesodds.sensitivity.model_surfaces import plan_model_surfaces
 from bayesodds.sensitivity.numerical import ModelSolver
+from bayesodds.sensitivity.optimise import Term, climb
 from bayesodds.sensitivity.robustness import Bounds, Extreme
-from bayesodds.sensitivity.sheets import plan_sheets
 from bayesodds.sensitivity.study import Study
 
 _STARTS, _ZOOMS = 3, 3
@@ -29,23 +29,32 @@ _MOST_SHORTFALL = 5.0  # standard errors by which the fresh estimate may miss th
 def _terms(
     study: Study, axes: list[Axis], training: Any
 ) -> tuple[list[Term], list[tuple[int, int]]]:
-    """Return the sheets that the box changes, with their random streams."""
-    sheets = [
-        sheet for sheet in plan_sheets(study.models, study.data, axes, training) if sheet.knobs
+    """Return the model surfaces that the box changes, with their random streams."""
+    model_surfaces = [
+        model_surface
+        for model_surface in plan_model_surfaces(study.models, study.data, axes, training)
+        if model_surface.settings
     ]
     first, numbers = next(iter(study.models)), {axis.name: k for k, axis in enumerate(axes)}
     terms = []
-    for sheet, solver in zip(sheets, study.solvers(sheets), strict=True):
-        if sheet.varied.keys() & sheet.bound.data.keys():
+    for model_surface, solver in zip(model_surfaces, study.solvers(model_surfaces), strict=True):
+        if model_surface.varied.keys() & model_surface.bound.data.keys():
             raise InputError("Bounds are over hyperparameters, not data.")
         if isinstance(solver, ModelSolver) and solver.plain:
             raise InputError(
-                f"Model {sheet.model!r} needs {', '.join(map(repr, solver.plain))} as plain Python "
-                "values, so it has no gradient. Use jax.numpy on them, or use sweep."
+                f"Model {model_surface.model!r} needs {', '.join(map(repr, solver.plain))} "
+                "as plain Python values, so it has no gradient. "
+                "Use jax.numpy on them, or use sweep."
             )
-        sets = tuple((name, numbers[axis]) for axis, knob in sheet.knobs.items() for name in knob)
-        terms.append(Term(solver, sheet.sign * (1 if sheet.model == first else -1), sets))
-    return terms, [sheet.stream for sheet in sheets]
+        sets = tuple(
+            (name, numbers[axis])
+            for axis, setting in model_surface.settings.items()
+            for name in setting
+        )
+        terms.append(
+            Term(solver, model_surface.sign * (1 if model_surface.model == first else -1), sets)
+        )
+    return terms, [model_surface.stream for model_surface in model_surfaces]
 
 
 def _steps(terms: list[Term], axes: int) -> int:

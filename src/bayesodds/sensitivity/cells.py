@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from bayesodds.model.dial import Dial
-from bayesodds.model.target import Target
+from bayesodds.frontends.numpyro.parametric_density import ParametricDensity
 from bayesodds.numerics.weights import Floats
+from bayesodds.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Cells:
     """Each cell's argument `values` and place in the unit box. `goal` is the error to reach."""
 
     target: Target
-    dial: Dial
+    parametric: ParametricDensity
     values: Mapping[str, np.ndarray]
     places: Floats
     goal: float

@@ -7,19 +7,19 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesodds.estimators.problem import DENSITY_ERROR, Problem
+from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
+from bayesodds.inference.thresholds import DENSITY_ERROR, agree
 from bayesodds.numerics.weights import Floats
+from bayesodds.sensitivity.affine_transport import MAX_DIM, MAX_NUMBERS, AffineTransport
 from bayesodds.sensitivity.anchors import Anchor, grid_anchor, sampled_anchor
 from bayesodds.sensitivity.cells import Cells
-from bayesodds.sensitivity.pool import Pool
-from bayesodds.sensitivity.warps import MAX_DIM, MAX_NUMBERS, Warps
+from bayesodds.sensitivity.mbar import MBAR
 from bayesodds.sensitivity.weighing import Verdict
 
 _MOST_ANCHORS = 40
 _MOST_CORNERS = 16
 _MOST_NUMBERS = 2**25  # in the pooled points
-_MOST_DISAGREEMENT = 4.5  # standard errors between the pool and a fresh fit
 _MOST_ALONE = 256  # more cells than this get smaller regions before a fit each
 _PAIR_COST = 2e6  # nanoseconds to evaluate one anchor at the points of another
 _PATIENCE = 4  # rounds over which new anchors must help at least two cells each
@@ -81,12 +81,12 @@ class Region:
 
     def _agrees(self, cell: int, anchor: Anchor) -> bool:
         log_z, error = self.results[cell]
-        return abs(log_z - anchor.log_z) <= _MOST_DISAGREEMENT * np.hypot(error, anchor.error)
+        return bool(agree(log_z - anchor.log_z, error, anchor.error))
 
     def _estimator(self, kind: str, cells: np.ndarray) -> Estimator:
         if kind == "warp":
-            return Warps(self.cells, cells)
-        return Pool(self.cells, on_grids=kind == "grid")
+            return AffineTransport(self.cells, cells)
+        return MBAR(self.cells, on_grids=kind == "grid")
 
     def _run(self, estimator: Estimator, cells: np.ndarray, may_grow: bool) -> float:
         """Settle what the estimator can. Returns its work in fits, or 0 if it broke down."""

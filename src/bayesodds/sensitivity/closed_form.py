@@ -1,4 +1,4 @@
-"""Sheets with nothing to integrate: a family's closed form, or a model without parameters."""
+"""Surfaces with nothing to integrate: a family's closed form, or a model without parameters."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from bayesodds.model.dial import Dial
-from bayesodds.model.edits import FRACTION
+from bayesodds.frontends.numpyro.edits import FRACTION
+from bayesodds.frontends.numpyro.parametric_density import ParametricDensity
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.devices import padded, sharded
 from bayesodds.sensitivity.fingerprint import digest
-from bayesodds.sensitivity.sheets import Knob, Sheet
+from bayesodds.sensitivity.model_surfaces import ModelSurface, Setting
 from bayesodds.sensitivity.tiles import Tile
 
 Formula = Callable[[Mapping[str, Any]], Array]  # a pytree that maps arguments by name to log Z
@@ -41,52 +41,58 @@ class _FamilyFormula:
         return cls(*static, *leaves)
 
 
-def _fixed_values(sheet: Sheet) -> dict[str, Any]:
-    return {**sheet.bound.data, **sheet.bound.hyperparameters, **sheet.bound.edits.weights}
+def _fixed_values(model_surface: ModelSurface) -> dict[str, Any]:
+    return {
+        **model_surface.bound.data,
+        **model_surface.bound.hyperparameters,
+        **model_surface.bound.edits.weights,
+    }
 
 
-def family_formula(sheet: Sheet) -> tuple[Formula, int]:
-    """Return the sheet's closed form, and the size of its largest array."""
-    assert sheet.family is not None
-    fixed = _fixed_values(sheet)
-    form = sheet.family.closed_form(fixed | sheet.varied)
-    return _FamilyFormula(form.function, sheet.family.data_names, fixed), form.row_size
+def family_formula(model_surface: ModelSurface) -> tuple[Formula, int]:
+    """Return the model surface's closed form, and the size of its largest array."""
+    assert model_surface.family is not None
+    fixed = _fixed_values(model_surface)
+    form = model_surface.family.closed_form(fixed | model_surface.varied)
+    return _FamilyFormula(form.function, model_surface.family.data_names, fixed), form.row_size
 
 
-def _without_parameters(dial: Dial, values: Mapping[str, Any]) -> Array:
-    return dial.log_joint(values, jnp.zeros(0))
+def _without_parameters(parametric: ParametricDensity, values: Mapping[str, Any]) -> Array:
+    return parametric.log_joint(values, jnp.zeros(0))
 
 
-def likelihood_formula(dial: Dial) -> Formula:
-    return Partial(_without_parameters, dial)
+def likelihood_formula(parametric: ParametricDensity) -> Formula:
+    return Partial(_without_parameters, parametric)
 
 
 @compiled("full")
-def _over_box(formula: Formula, knobs: list[Knob]) -> Array:
-    def at(*settings: Mapping[str, Any]) -> Array:
-        return formula({name: value for knob in settings for name, value in knob.items()})
+def _over_box(formula: Formula, settings: list[Setting]) -> Array:
+    def at(*cell: Mapping[str, Any]) -> Array:
+        return formula({name: value for setting in cell for name, value in setting.items()})
 
     # One vmap an axis, so that what depends on only some of them is not worked out for the rest.
     function: Callable[..., Array] = at
-    for axis in reversed(range(len(knobs))):
-        function = jax.vmap(function, [0 if k == axis else None for k in range(len(knobs))])
-    return function(*knobs)
+    for axis in reversed(range(len(settings))):
+        function = jax.vmap(function, [0 if k == axis else None for k in range(len(settings))])
+    return function(*settings)
 
 
 def _cut(indices: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values[indices]
 
 
-def over_tile(formula: Formula, sheet: Sheet, tile: Tile) -> Floats:
+def over_tile(formula: Formula, model_surface: ModelSurface, tile: Tile) -> Floats:
     """Return log Z at each cell of the tile, as a column."""
-    knobs, longest = [], int(np.argmax(tile.full or [0]))
-    for axis, (knob, span) in enumerate(zip(sheet.knobs.values(), tile.box, strict=True)):
+    settings, longest = [], int(np.argmax(tile.full or [0]))
+    for axis, (setting, span) in enumerate(
+        zip(model_surface.settings.values(), tile.box, strict=True)
+    ):
         count = padded(tile.full[axis]) if axis == longest else tile.full[axis]
         part = jax.tree.map(
-            partial(_cut, np.minimum(span.start + np.arange(count), span[-1])), knob
+            partial(_cut, np.minimum(span.start + np.arange(count), span[-1])), setting
         )
-        knobs.append(sharded(part) if axis == longest else part)
-    values = np.asarray(_over_box(formula, knobs))
+        settings.append(sharded(part) if axis == longest else part)
+    values = np.asarray(_over_box(formula, settings))
     return values[tuple(slice(len(span)) for span in tile.box)].reshape(-1, 1)
 
 
@@ -99,13 +105,17 @@ class FamilySolver:
 
     width = 1
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet, (self.formula, row_size) = sheet, family_formula(sheet)
+    def __init__(self, model_surface: ModelSurface) -> None:
+        self._model_surface, (self.formula, row_size) = model_surface, family_formula(model_surface)
         self.tile_size = tile_size(row_size)
 
     def fingerprint(self) -> str:
-        sheet = self._sheet
-        return digest(type(sheet.family).__name__, _fixed_values(sheet), [*sheet.knobs.values()])
+        model_surface = self._model_surface
+        return digest(
+            type(model_surface.family).__name__,
+            _fixed_values(model_surface),
+            [*model_surface.settings.values()],
+        )
 
     def solve(self, tile: Tile) -> Floats:
-        return over_tile(self.formula, self._sheet, tile)
+        return over_tile(self.formula, self._model_surface, tile)

@@ -21,7 +21,7 @@ _MOST_LOADED = 2**18  # cells x models
 
 @dataclass(frozen=True)
 class Part:
-    """A filled sheet, over the axes it names. A model's second is that of its training data."""
+    """One model's log Z, over the axes it names. A model's second is that of its training data."""
 
     axes: tuple[str, ...]
     store: Store

@@ -1,4 +1,4 @@
-"""A digest of everything that decides a sheet's numbers."""
+"""A digest of everything that decides a model surface's numbers."""
 
 import hashlib
 from functools import cache
@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from bayesodds.model.program import describe_value
+from bayesodds.targets.program import describe_value
 
 _LIBRARIES = ("blackjax", "funsor", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy")
 

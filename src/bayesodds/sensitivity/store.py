@@ -1,4 +1,4 @@
-"""Where a sheet's numbers are kept: in memory, or in a file that a later run can carry on."""
+"""Where one model's surface is kept: in memory, or in a file that a later run can carry on."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""What every sensitivity call shares: checked options, sheets, and their solvers."""
+"""What every sensitivity call shares: checked options, model surfaces, and their solvers."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping
@@ -15,7 +15,7 @@ from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.comparison.training import describe
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request
-from bayesodds.model.binding import Model, check_mapping
+from bayesodds.frontends.binding import Model, check_mapping
 from bayesodds.options import SURFACE_METHOD_NAMES
 from bayesodds.sensitivity.axes import (
     OBSERVATIONS,
@@ -26,8 +26,13 @@ from bayesodds.sensitivity.axes import (
     read_axes,
 )
 from bayesodds.sensitivity.closed_form import FamilySolver
+from bayesodds.sensitivity.model_surfaces import (
+    ModelSurface,
+    Splits,
+    blaming_cell,
+    plan_model_surfaces,
+)
 from bayesodds.sensitivity.numerical import ModelSolver
-from bayesodds.sensitivity.sheets import Sheet, Splits, blaming_cell, plan_sheets
 from bayesodds.sensitivity.store import Store
 from bayesodds.sensitivity.tiles import fill, tiles_of
 
@@ -70,39 +75,50 @@ class Study:
         if self.progress is not None:
             self.progress(f"{model}: {text}")
 
-    def solvers(self, sheets: list[Sheet]) -> list[FamilySolver | ModelSolver]:
-        """Return a solver for each sheet. All are checked before any does its work."""
+    def solvers(self, model_surfaces: list[ModelSurface]) -> list[FamilySolver | ModelSolver]:
+        """Return a solver for each model surface. All are checked before any does its work."""
         solvers: list[FamilySolver | ModelSolver] = []
-        for sheet in sheets:
-            # The errors of the sheets of one model add up to the target.
-            share = math.sqrt(sum(other.model == sheet.model for other in sheets))
+        for model_surface in model_surfaces:
+            # The errors of the model surfaces of one model add up to the target.
+            share = math.sqrt(sum(other.model == model_surface.model for other in model_surfaces))
             request = replace(self._request, target_se=max(self.target_se / share, 1e-5))
-            with blaming(sheet.model):
-                if sheet.family is not None and self.method in ("auto", "exact"):
-                    solvers.append(FamilySolver(sheet))
+            with blaming(model_surface.model):
+                if model_surface.family is not None and self.method in ("auto", "exact"):
+                    solvers.append(FamilySolver(model_surface))
                 else:
-                    solvers.append(ModelSolver(sheet, request, partial(self._report, sheet.model)))
-        if all(sheet.sign > 0 for sheet in sheets):  # training cancels each arbitrary constant
+                    solvers.append(
+                        ModelSolver(
+                            model_surface, request, partial(self._report, model_surface.model)
+                        )
+                    )
+        if all(
+            model_surface.sign > 0 for model_surface in model_surfaces
+        ):  # training cancels each arbitrary constant
             traced = [one.target if isinstance(one, ModelSolver) else None for one in solvers]
-            pairs = zip(sheets, traced, strict=True)
-            check_shared_improper({sheet.model: (sheet.bound, found) for sheet, found in pairs})
+            pairs = zip(model_surfaces, traced, strict=True)
+            check_shared_improper(
+                {
+                    model_surface.model: (model_surface.bound, found)
+                    for model_surface, found in pairs
+                }
+            )
         return solvers
 
     def check(self, over: Any, training: Any, row_by_row: bool) -> None:
         """Refuse faulty axes or training data, and do nothing else."""
         axes = read_axes(over, self.models, self.data)
         self.solvers(
-            plan_sheets(self.models, self.data, axes, training, row_by_row, self.check_data)
+            plan_model_surfaces(self.models, self.data, axes, training, row_by_row, self.check_data)
         )
 
-    def _row_axes(self, sheets: list[Sheet]) -> list[Axis]:
+    def _row_axes(self, model_surfaces: list[ModelSurface]) -> list[Axis]:
         """Return the axes that taking the rows apart has added."""
         axes = []
         for name, first in ((OBSERVATIONS, 1), (SPLITS, 0)):
             lengths = {
-                sheet.model: sheet.shape[[*sheet.knobs].index(name)]
-                for sheet in sheets
-                if name in sheet.knobs
+                model_surface.model: model_surface.shape[[*model_surface.settings].index(name)]
+                for model_surface in model_surfaces
+                if name in model_surface.settings
             }
             if len(set(lengths.values())) > 1:
                 raise InputError(f"The models observe different numbers of rows: {lengths}.")
@@ -115,9 +131,11 @@ class Study:
         from bayesodds.sensitivity.dataset import Part, Surface, to_dataset
 
         check_cells(axes)
-        sheets = plan_sheets(self.models, self.data, axes, training, row_by_row, self.check_data)
+        model_surfaces = plan_model_surfaces(
+            self.models, self.data, axes, training, row_by_row, self.check_data
+        )
         if row_by_row or isinstance(training, Splits):
-            axes = [*axes, *self._row_axes(sheets)]
+            axes = [*axes, *self._row_axes(model_surfaces)]
             check_cells(axes)
         assert self.prior is not None
         for axis in axes:
@@ -127,12 +145,14 @@ class Study:
                 )
         parts: dict[Hashable, list[Part]] = {name: [] for name in self.models}
         folder = None if self.store is None else Path(self.store)
-        for sheet, solver in zip(sheets, self.solvers(sheets), strict=True):
-            with blaming(sheet.model):
-                store = fill(sheet.shape, solver, folder, partial(self._report, sheet.model))
+        for model_surface, solver in zip(model_surfaces, self.solvers(model_surfaces), strict=True):
+            with blaming(model_surface.model):
+                store = fill(
+                    model_surface.shape, solver, folder, partial(self._report, model_surface.model)
+                )
                 if self.on_failure == "raise":
-                    _insist(sheet, store)
-            parts[sheet.model].append(Part(tuple(sheet.knobs), store))
+                    _insist(model_surface, store)
+            parts[model_surface.model].append(Part(tuple(model_surface.settings), store))
         surface = to_dataset(Surface(axes, parts, self.prior))
         if isinstance(training, Splits):
             surface.attrs["training"] = f"trained on {training.size:,} random rows"
@@ -141,10 +161,12 @@ class Study:
         return surface
 
 
-def _insist(sheet: Sheet, store: Store) -> None:
-    for tile in tiles_of(sheet.shape, 2**20):
+def _insist(model_surface: ModelSurface, store: Store) -> None:
+    for tile in tiles_of(model_surface.shape, 2**20):
         for cell in np.flatnonzero(np.isnan(store.cells(tile.start, tile.start + tile.size)[:, 0])):
-            with blaming_cell(sheet.at(np.unravel_index(tile.start + cell, sheet.shape))):
+            with blaming_cell(
+                model_surface.at(np.unravel_index(tile.start + cell, model_surface.shape))
+            ):
                 raise UnreliableError(
                     "The marginal likelihood could not be estimated reliably. `evidence` at that "
                     "cell says why. To get the other cells, set on_failure to 'flag'."

@@ -1,4 +1,4 @@
-"""Fill a sheet tile by tile, so that memory stays bounded and a stopped run can go on."""
+"""Fill a model surface tile by tile, so that memory stays bounded and a stopped run can go on."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ class Tile(NamedTuple):
 
     start: int
     box: tuple[range, ...]
-    full: tuple[int, ...]  # the shape of a tile that the sheet's end does not cut short
+    full: tuple[int, ...]  # the shape of a tile that the model surface's end does not cut short
 
     @property
     def size(self) -> int:

@@ -10,17 +10,17 @@ import numpy as np
 from jax import Array
 
 from bayesodds.inference.diagnostics import widening
-from bayesodds.model.program import Size
+from bayesodds.inference.thresholds import LEAST_REWEIGHTED_SIZE, MOST_REWEIGHTED_SHARE
 from bayesodds.numerics.batches import batch_size, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, effective_size
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.devices import padded, sharded
+from bayesodds.targets.program import Size
 
 Integrand = Callable[[Any, Array], Array]  # a pytree that gives the log at a cell and a point
 _SLAB = 32  # draws a group in one call
 _FLOOR = -1e300
-_LEAST_EFFECTIVE, MOST_SHARE = 1000, 0.005
 
 
 class Sums(NamedTuple):
@@ -53,7 +53,7 @@ class Plan(NamedTuple):
     @classmethod
     def within(cls, size: Size, most_cells: int, most_points: int) -> "Plan":
         """`size` is that of the work for one cell at one point."""
-        together = 8 * batch_size(size.array, 8 * size.factorisation)
+        together = 8 * batch_size(16 * size.array, 8 * size.factorisation)
         cells = padded(min(most_cells, max(together // 4, 1)))
         # Work on single numbers fuses into one loop, and needs no memory.
         return cls(
@@ -109,7 +109,7 @@ def judge_draws(sums: Sums, anchors: list[Anchor]) -> Verdict:
     spread = widening(count) * (sums.groups / total).std(axis=0, ddof=1) * np.sqrt(count)
     # The second part stands for weights so rare that none was drawn.
     error = np.sqrt(spread**2 + (1.5 / total) ** 2 + max(anchor.bias for anchor in anchors) ** 2)
-    sound = (size > _LEAST_EFFECTIVE) & (total > 1 / MOST_SHARE)
+    sound = (size > LEAST_REWEIGHTED_SIZE) & (total > 1 / MOST_REWEIGHTED_SHARE)
     own = min(effective_size(anchor.log_weights) for anchor in anchors)
     return Verdict(sums.top + np.log(total / count), error, sound, ~(size > 0.3 * own), size)
 

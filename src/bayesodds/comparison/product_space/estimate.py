@@ -9,13 +9,14 @@ import numpy as np
 from bayesodds.comparison.product_space import enumeration, gibbs
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.product_space.pseudo_priors import PseudoPrior
-from bayesodds.comparison.product_space.sampler import Entrant, Sampler
+from bayesodds.comparison.product_space.sampler import PilotRun, Sampler
 from bayesodds.errors import InputError
 from bayesodds.estimators import auto, bridge, exact, importance
-from bayesodds.estimators.problem import BUDGET_NANOSECONDS, DENSITY_ERROR, Problem
+from bayesodds.estimators.problem import BUDGET_NANOSECONDS, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import widening, worst_r_hat
-from bayesodds.inference.hmc import BLOCK
+from bayesodds.inference.mcmc.hmc import BLOCK
+from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, MOST_R_HAT_OF_FEW
 from bayesodds.numerics.weights import Floats
 
 KERNELS = {"enumerate": enumeration.advance, "gibbs": gibbs.advance}
@@ -23,8 +24,6 @@ MAX_MODELS = {"enumerate": 256, "gibbs": 64}
 MAX_COORDINATES = 30_000
 _MOST_DRAWS = 2**23
 _GROUPS = 4  # of chains, each reported as one
-_MOST_DISAGREEMENT = 5.0  # standard errors between the chains and a pilot
-_MOST_R_HAT = 1.1
 
 
 class Joint(NamedTuple):
@@ -127,7 +126,7 @@ def _with_draws(result: Evidence, problem: Problem, sampler: Sampler, model: int
         return result
     target, r_hat = problem.landscape.target, worst_r_hat(active)
     doubts = [f"the chains disagree about the parameters (R-hat {r_hat:.2f})"] * (
-        r_hat > _MOST_R_HAT
+        r_hat > MOST_R_HAT_OF_FEW
     )
     checked = problem.conclude(
         result.method, target, result.log_z, 0.0, active, {}, {"chains": doubts}
@@ -152,13 +151,15 @@ def run(
 ) -> Joint:
     """Sample the product space of the models in `pilots`, each of which has a finite log Z."""
     report("compiling the product space")
-    entrants = [Entrant(problems[n], pseudo_priors[n], found.log_z) for n, found in pilots.items()]
-    sampler = Sampler(KERNELS[method], entrants, rng)
-    index, failures = _sample(sampler, pilots, entrants[0].problem.goal, report)
+    pilot_runs = [
+        PilotRun(problems[n], pseudo_priors[n], found.log_z) for n, found in pilots.items()
+    ]
+    sampler = Sampler(KERNELS[method], pilot_runs, rng)
+    index, failures = _sample(sampler, pilots, pilot_runs[0].problem.goal, report)
     shifts, errors, _ = _combine(sampler.shares, list(pilots.values()))
     sizes = np.hypot.reduce(errors, axis=1)
     disagreement = max(np.abs(shifts) / np.hypot(sizes, [found.se for found in pilots.values()]))
-    if disagreement > _MOST_DISAGREEMENT and not failures:
+    if disagreement > AGREEMENT and not failures:
         failures.append(
             f"the chains contradict the pilot runs by {disagreement:.0f} standard errors"
         )

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesodds.inference.chains import MOST_R_HAT
 from bayesodds.inference.diagnostics import chain_size, worst_r_hat
+from bayesodds.inference.thresholds import MOST_R_HAT
 from bayesodds.numerics.weights import Floats
 
 _LEAST_ENTRIES = 100

@@ -12,13 +12,13 @@ from jax.tree_util import Partial
 
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.estimators.problem import Problem
-from bayesodds.model.binding import BoundModel, bind, data_taken
-from bayesodds.model.build import build_target, flattener
-from bayesodds.model.checks import raise_findings
-from bayesodds.model.routine import Routine
-from bayesodds.model.target import Target
+from bayesodds.frontends.binding import BoundModel, bind, data_taken
+from bayesodds.frontends.numpyro.build import build_target, flattener
+from bayesodds.frontends.numpyro.traced_function import TracedFunction
 from bayesodds.numerics.weights import Floats
 from bayesodds.options import PSEUDO_PRIOR_NAMES
+from bayesodds.targets.findings import raise_findings
+from bayesodds.targets.target import Target
 
 _PROBES = 2048
 
@@ -33,13 +33,8 @@ class PseudoPrior(NamedTuple):
 def _draw_from_fit(problem: Problem, count: int) -> Floats:
     if problem.fit is None:
         return np.zeros((count, 0))
-    components = problem.fit.proposal.components
-    points = problem.rng.normal(size=(count, problem.target.dim))
-    owners = problem.rng.integers(len(components), size=count)
-    for owner in np.unique(owners):
-        mine = owners == owner
-        points[mine] = components[owner].with_heavy_tails().push(points[mine])[0]
-    return points
+    normals = problem.rng.normal(size=(count, problem.target.dim))
+    return problem.fit.proposal.sample(normals, problem.rng)
 
 
 def _check_draws(target: Target, problem: Problem, what: str) -> None:
@@ -65,7 +60,7 @@ def _true_prior(problem: Problem) -> PseudoPrior:
     return PseudoPrior(draw, Partial(Target.log_prior))
 
 
-def _log_guide(guide: Target, flatten: Routine, target: Target, point: Array) -> Array:
+def _log_guide(guide: Target, flatten: TracedFunction, target: Target, point: Array) -> Array:
     here = target.at(point)
     there = guide.at(flatten({site.name: here.values[site.name] for site in guide.layout.latents}))
     value = there.log_prior - there.log_jacobian + here.log_jacobian

@@ -9,23 +9,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayesodds.comparison.product_space.component import Component, ComponentState, State
 from bayesodds.comparison.product_space.pseudo_priors import PseudoPrior
-from bayesodds.comparison.product_space.rival import Rival, Spot, State
 from bayesodds.estimators.problem import Problem
-from bayesodds.inference.chains import CHAINS
-from bayesodds.inference.draws import Thinned
-from bayesodds.inference.hmc import BLOCK, FIRST_TUNING, GRADIENT_COST, Tuning
+from bayesodds.inference.mcmc.chains import CHAINS
+from bayesodds.inference.mcmc.draws import Thinned
+from bayesodds.inference.mcmc.hmc import BLOCK, FIRST_TUNING, GRADIENT_COST, Tuning
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
-from bayesodds.numerics.shelf import Shelf
+from bayesodds.numerics.pytree_switch import PytreeSwitch
 from bayesodds.numerics.weights import Floats
 
-Kernel = Callable[[Array, Shelf, State, Spot, Tuning], tuple[State, Array, Array]]
+Kernel = Callable[[Array, PytreeSwitch, State, ComponentState, Tuning], tuple[State, Array, Array]]
 _CHEAP = 2e4  # nanoseconds for one evaluation of every model
 _INACTIVE_DRAWS = 4096
 
 
-class Entrant(NamedTuple):
+class PilotRun(NamedTuple):
     """A model after its pilot run, whose `log_z` sets the model's weight."""
 
     problem: Problem
@@ -35,57 +35,72 @@ class Entrant(NamedTuple):
 
 @compiled("quick", static_argnums=0)
 def _run_block(
-    kernel: Kernel, rivals: Shelf, state: State, offers: Spot, tuning: Tuning, seed: Array
+    kernel: Kernel,
+    components: PytreeSwitch,
+    state: State,
+    offers: ComponentState,
+    tuning: Tuning,
+    seed: Array,
 ) -> tuple[tuple[State, Tuning], tuple[Array, Array, Array]]:
-    def iterate(carry: tuple[State, Tuning], inputs: tuple[Array, Spot, Array]) -> tuple:
+    def iterate(carry: tuple[State, Tuning], inputs: tuple[Array, ComponentState, Array]) -> tuple:
         (state, tuning), (key, offers, iteration) = carry, inputs
-        state, accepted, weights = kernel(key, rivals, state, offers, tuning)
+        state, accepted, weights = kernel(key, components, state, offers, tuning)
         # One made-up transition at the aim keeps the step still while its model is idle.
         rates = ((weights * accepted).sum(axis=1) + tuning.acceptance) / (weights.sum(axis=1) + 1)
-        shares = jax.nn.softmax(state.spots.log_ratio, axis=0)
-        return (state, tuning.adapted(rates, iteration)), (state.index, state.spots.point, shares)
+        shares = jax.nn.softmax(state.positions.log_ratio, axis=0)
+        return (state, tuning.adapted(rates, iteration)), (
+            state.index,
+            state.positions.point,
+            shares,
+        )
 
     inputs = (jax.random.split(jax.random.key(seed), BLOCK), offers, jnp.arange(BLOCK))
     return jax.lax.scan(iterate, (state, tuning), inputs)
 
 
 @compiled("quick", static_argnums=0)
-def _locate(offered: bool, rival: Rival, points: Array) -> Spot:
-    return jax.vmap(partial(rival.locate, offered=offered))(points)
+def _locate(offered: bool, component: Component, points: Array) -> ComponentState:
+    return jax.vmap(partial(component.locate, offered=offered))(points)
 
 
-def _rival(entrant: Entrant) -> Rival:
-    problem, log_weight = entrant.problem, np.float64(-entrant.log_z)
+def _component(pilot_run: PilotRun) -> Component:
+    problem, log_weight = pilot_run.problem, np.float64(-pilot_run.log_z)
     if problem.fit is None:
-        return Rival(problem.target, None, None, log_weight)
-    proposals = Shelf.of([part.with_heavy_tails() for part in problem.fit.proposal.components])
-    return Rival(problem.landscape.target, proposals, entrant.pseudo_prior.log_density, log_weight)
+        return Component(problem.target, None, None, log_weight)
+    proposals = PytreeSwitch.of(
+        [part.with_heavy_tails() for part in problem.fit.proposal.components]
+    )
+    return Component(
+        problem.landscape.target, proposals, pilot_run.pseudo_prior.log_density, log_weight
+    )
 
 
 class Sampler:
     """Each model is weighted by 1 / Z, so the chains visit all about equally."""
 
     def __init__(
-        self, kernel: Kernel, entrants: Sequence[Entrant], rng: np.random.Generator
+        self, kernel: Kernel, pilot_runs: Sequence[PilotRun], rng: np.random.Generator
     ) -> None:
-        self._kernel, self._entrants, self._rng = kernel, entrants, rng
-        rivals = [_rival(entrant) for entrant in entrants]
-        self._rivals, self._shelf = jax.device_put((rivals, Shelf.of(rivals)))
-        self._width = max(1, *(rival.target.dim for rival in rivals))
-        self._cost = sum(rival.target.cost for rival in rivals)
+        self._kernel, self._pilot_runs, self._rng = kernel, pilot_runs, rng
+        components = [_component(pilot_run) for pilot_run in pilot_runs]
+        self._components, self._switch = jax.device_put((components, PytreeSwitch.of(components)))
+        self._width = max(1, *(component.target.dim for component in components))
+        self._cost = sum(component.target.cost for component in components)
         cheap = self._cost < _CHEAP
         self.chains = 4 * CHAINS if cheap else CHAINS
-        least = max(2, len(rivals) / 4) * (8192 if cheap else 4096 if self._cost < 1e6 else 1024)
+        least = max(2, len(components) / 4) * (
+            8192 if cheap else 4096 if self._cost < 1e6 else 1024
+        )
         self.least_blocks = int(np.ceil(least / (BLOCK * self.chains)))
 
-        fits = [entrant.problem.fit for entrant in entrants]
+        fits = [pilot_run.problem.fit for pilot_run in pilot_runs]
         tunings = Tuning(*np.array([fit.tuning if fit else FIRST_TUNING for fit in fits], float).T)
         self._tuning = tunings._replace(step=np.where([f is None for f in fits], 1.0, tunings.step))
         self._state = self._start()
         self._run()
-        self._tuning = self._tuning._replace(gain=np.zeros(len(rivals)))
+        self._tuning = self._tuning._replace(gain=np.zeros(len(components)))
 
-        self.shares = np.zeros((len(rivals), self.chains))
+        self.shares = np.zeros((len(components), self.chains))
         self._indices: list[np.ndarray] = []
         self._active = Thinned(self.least_blocks * BLOCK)
         self._all = Thinned(max(_INACTIVE_DRAWS // self.chains, BLOCK))
@@ -96,26 +111,26 @@ class Sampler:
         leaps = np.minimum(self._tuning.duration / self._tuning.step, self._tuning.most_steps)
         return float(self._cost * (2 + GRADIENT_COST * (leaps.max() + 1)))
 
-    def _spots(self, points: list[Floats], offered: bool) -> Spot:
-        """Return spots with the leading axes (model, row)."""
+    def _positions(self, points: list[Floats], offered: bool) -> ComponentState:
+        """Return states with the leading axes (model, row)."""
 
-        def locate(rival: Rival, rows: Floats) -> Spot:
+        def locate(component: Component, rows: Floats) -> ComponentState:
             padded = np.pad(rows, ((0, 0), (0, self._width - rows.shape[1])))
-            return in_batches(partial(_locate, offered, rival), padded, rival.target.batch)
+            return in_batches(partial(_locate, offered, component), padded, component.target.batch)
 
-        spots = [locate(*pair) for pair in zip(self._rivals, points, strict=True)]
-        return jax.tree.map(lambda *parts: np.stack(parts), *spots)
+        positions = [locate(*pair) for pair in zip(self._components, points, strict=True)]
+        return jax.tree.map(lambda *parts: np.stack(parts), *positions)
 
     def _start(self) -> State:
         """Begin in equilibrium: active models at their pilots' draws, the others at their own."""
-        index = self._rng.permutation(max(self.chains, len(self._rivals)))[: self.chains]
-        index %= len(self._rivals)
-        points = [entrant.pseudo_prior.draw(self.chains) for entrant in self._entrants]
-        for model, (problem, *_) in enumerate(self._entrants):
+        index = self._rng.permutation(max(self.chains, len(self._components)))[: self.chains]
+        index %= len(self._components)
+        points = [pilot_run.pseudo_prior.draw(self.chains) for pilot_run in self._pilot_runs]
+        for model, (problem, *_) in enumerate(self._pilot_runs):
             if problem.fit is not None:
                 active = index == model
                 points[model][active] = self._rng.choice(problem.fit.points, active.sum())
-        return State(index, self._spots(points, offered=False))
+        return State(index, self._positions(points, offered=False))
 
     def _run(self) -> tuple[np.ndarray, Floats, Floats]:
         count = BLOCK * self.chains
@@ -123,11 +138,13 @@ class Sampler:
             lambda part: part.reshape(len(part), BLOCK, self.chains, *part.shape[2:]).swapaxes(
                 0, 1
             ),
-            self._spots([entrant.pseudo_prior.draw(count) for entrant in self._entrants], True),
+            self._positions(
+                [pilot_run.pseudo_prior.draw(count) for pilot_run in self._pilot_runs], True
+            ),
         )
         seed = self._rng.integers(2**63)
         (self._state, self._tuning), visited = jax.device_get(
-            _run_block(self._kernel, self._shelf, self._state, offers, self._tuning, seed)
+            _run_block(self._kernel, self._switch, self._state, offers, self._tuning, seed)
         )
         return visited
 
@@ -155,5 +172,5 @@ class Sampler:
         kept = (self._active if active else self._all).kept
         first = 0 if active else model * self._width
         rows = kept[(kept[..., -1] == model) == active]
-        rows = rows[:, first : first + self._rivals[model].target.dim]
+        rows = rows[:, first : first + self._components[model].target.dim]
         return rows[np.isfinite(rows).all(axis=1)]

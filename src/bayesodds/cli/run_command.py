@@ -1,0 +1,98 @@
+"""`bayesodds run`. Imports come in the order needed, so a faulty config is refused at once."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+from typer import Option
+
+from bayesodds.cli.saving import Figures, Overwrite, command_line, save
+from bayesodds.comparison.table import printable
+from bayesodds.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesodds.io.configs.schema import Config
+    from bayesodds.io.runs.run import Run
+
+
+class _Cluster(NamedTuple):
+    coordinator: str | None
+    processes: int | None
+    process_id: int | None
+
+    def join(self) -> None:
+        if self == (None, None, None):
+            return
+        if None in self or self.process_id not in range(self.processes or 0):
+            raise InputError("Give --coordinator, --processes and a --process-id from 0 together.")
+        import jax
+
+        try:
+            # By default JAX would listen on every interface.
+            jax.distributed.initialize(*self, coordinator_bind_address=self.coordinator)
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"Could not join the processes at {self.coordinator}: {error}"
+            ) from error
+
+
+def _work(config: "Config", folder: Path, store: Path, cluster: _Cluster, figures: bool) -> "Run":
+    from rich.console import Console
+    from rich.text import Text
+
+    from bayesodds.cli.interrupts import quitting_on_interrupt
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with console.status("starting") as status, quitting_on_interrupt(status.stop):
+        cluster.join()
+        from bayesodds.io.configs.experiment import run_experiment
+        from bayesodds.numerics.compiling import import_while_waiting
+
+        drawing = ["arviz_stats.base", "matplotlib.figure"] * figures
+        import_while_waiting("arviz_base", "h5netcdf", "jinja2", *drawing)
+
+        def progress(text: str) -> None:
+            (status.update if console.is_terminal else console.print)(Text(printable(text)))
+
+        return run_experiment(
+            config, folder, store, progress, lambda text: console.print(printable(text))
+        )
+
+
+def run(
+    config: Annotated[Path, typer.Argument(help="A TOML file that names the data and the models.")],
+    out: Annotated[
+        Path | None, Option(help="The run folder. By default a new one under runs/.")
+    ] = None,
+    overwrite: Overwrite = False,
+    figures: Figures = True,
+    device: Annotated[
+        str | None, Option(help="auto, cpu or gpu, in place of the config's.")
+    ] = None,
+    coordinator: Annotated[
+        str | None, Option(help="HOST:PORT of process 0, to share surfaces among hosts.")
+    ] = None,
+    processes: Annotated[int | None, Option(help="How many processes share them.")] = None,
+    process_id: Annotated[int | None, Option(help="Which this is, from 0.")] = None,
+) -> None:
+    """Compare the models of a config, and write a report."""
+    from bayesodds.io.configs.schema import read_config
+    from bayesodds.io.runs.folders import check_destination, clear_store, fresh_folder, store_for
+
+    asked, text = read_config(config), config.read_bytes()
+    asked = asked.model_copy(update={"device": device or asked.device})
+    if not process_id:
+        check_destination(out or fresh_folder(config.stem), overwrite)
+    store = store_for(out) if out else Path("runs", f"{config.stem}.partial")
+    found = _work(
+        asked, config.parent, store, _Cluster(coordinator, processes, process_id), figures
+    )
+    if process_id:  # the first process has every result, and writes the run
+        return
+    typer.echo(printable(str(found)))
+    found.record |= {"title": config.stem, "command": command_line("run", config, device=device)}
+    # The folder is chosen now, as other runs may have finished meanwhile.
+    save(found, out or fresh_folder(config.stem), overwrite, figures, text)
+    clear_store(store)
+    if found.errors:
+        raise InputError("\n".join(found.errors))

@@ -1,1 +1,0 @@
-"""Configs, data files, run folders, figures and the command line."""

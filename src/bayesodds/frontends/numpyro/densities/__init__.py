@@ -1,0 +1,1 @@
+"""Accurate forms of the distributions that NumPyro lacks, or computes with too few digits."""

@@ -1,0 +1,1 @@
+"""Posterior draws from Markov chains: our own, or the user's."""

@@ -1,0 +1,1 @@
+"""Multistart optimisation, with a Laplace approximation at each of the posterior's modes."""

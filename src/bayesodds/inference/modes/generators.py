@@ -1,0 +1,93 @@
+"""Start generators: each suggests where a mode may lie that scattered starts would miss.
+
+benchmarks/ablation.py shows a posterior that needs each of them.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import combinations, islice
+
+import numpy as np
+
+from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start
+from bayesodds.inference.modes.laplace import MOST_PROBED, climb, probe_widths
+from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.modes.prior_tempering import temper_the_prior
+from bayesodds.inference.modes.scans import Scan, beyond_valleys
+from bayesodds.inference.modes.starts import Starts
+from bayesodds.numerics.arrays import Points
+from bayesodds.targets.target import Target
+
+_MOST_MIRRORS = 63
+_DEPTH = 30.0  # a mirror image further below the mode than this is no sign of anything
+
+
+def with_long_steps(points: Points, starts: Starts) -> Start:
+    return Start(points[:ROUND], starts.scale, 0.01 * np.minimum(starts.scale, 1.0))
+
+
+def with_short_steps(points: Points, starts: Starts, target: Target, mode: Mode) -> Start:
+    """Long steps would leap off a spike. Widths are measured where the points leave the mode."""
+    points = points[:ROUND]
+    widths, least = np.tile(mode.widths, (len(points), 1)), 1e-9 * starts.scale
+    for point, width in zip(points, widths, strict=True):
+        if 0 < len(axes := np.flatnonzero(point != mode.centre)) <= MOST_PROBED:
+            width[axes] = least[axes] * probe_widths(target, point, np.diag(least)[axes]) / 2
+    return Start(points, widths, widths)
+
+
+def high_prior_draws(known: Catalogue, starts: Starts, pools: Iterable[Points]) -> Start:
+    """Many more prior draws can be evaluated than optimised. Take those that no mode explains."""
+    odd = np.concatenate([pool[known.unexplained(pool)[:ROUND]] for pool in pools])
+    return with_long_steps(odd[known.unexplained(odd)], starts)
+
+
+def starts_above_every_mode(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:
+    """The smoothed optimisation must have stepped off a spike there."""
+    above = starts.points[known.target.log_joints(starts.points) > known.peak + 1]
+    return with_short_steps(above[:: len(above) // 4 + 1], starts, known.target, known.modes[0])
+
+
+def under_tempered_priors(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:
+    """Precise data far in the prior's tail have a mode that no prior draw leads to."""
+    target, shape = known.target, (known.batch, known.target.dim)
+    if len(starts.points) == 1:  # a single start is a known mode, in new coordinates
+        return Start(starts.points[:0], 1.0, 1.0)
+    centres = np.resize([mode.centre for mode in known.found], shape)
+    widths = np.resize([mode.widths for mode in known.found], shape)
+    lap = partial(climb, target, np.eye(target.dim))
+    ends, loose = temper_the_prior(lap, target.layout, centres, widths)
+    odd = known.unexplained(ends)
+    widths = np.minimum(widths, loose)[odd]
+    return Start(ends[odd], widths, widths, independent=False)
+
+
+def mirror_images(target: Target, mode: Mode, _: Scan) -> Points:
+    """Return the mode with some sites' signs flipped, where that is about as high."""
+    names = target.layout.by_coordinate("name")
+    sites = [latent.name for latent in target.layout.latents if not latent.constrained]
+    choices = (c for size in range(1, len(sites)) for c in combinations(sites, size))
+    flipped = np.stack([np.isin(names, c) for c in (sites, *islice(choices, _MOST_MIRRORS))])
+    points = np.where(flipped, -mode.centre, mode.centre)
+    return points[target.log_joints(points) > mode.peak - _DEPTH]
+
+
+def local_maxima(_: Target, mode: Mode, scan: Scan) -> Points:
+    """Return the highest point beyond a valley along each axis.
+
+    A low one counts too, as the other coordinates stood still. So is the far end of a phase found.
+    """
+    beyond = beyond_valleys(scan.heights, scan.values - mode.centre[:, None])
+    tops = beyond.max(axis=1)
+    axes = np.argsort(-tops)[: np.isfinite(tops).sum()]
+    points = np.tile(mode.centre, (len(axes), 1))
+    points[np.arange(len(axes)), axes] = scan.values[axes, beyond.argmax(axis=1)[axes]]
+    return points
+
+
+ONCE: list[Callable[[Catalogue, Starts, Iterable[Points]], Start]] = [
+    high_prior_draws,
+    starts_above_every_mode,
+    under_tempered_priors,
+]
+FROM_EACH_MODE: list[Callable[[Target, Mode, Scan], Points]] = [mirror_images, local_maxima]

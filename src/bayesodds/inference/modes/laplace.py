@@ -1,0 +1,157 @@
+"""Climb from many points at once, and measure the mode that is reached.
+
+The density is smoothed first: we maximise its mean over four points round a centre, plus the
+log volume they span. Unlike the joint mode, that optimum stays in the bulk of a hierarchical
+posterior, and it exists for kinked and flat densities.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.optimise import minimise
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
+from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.compiling import compiled
+from bayesodds.numerics.weights import Floats
+from bayesodds.targets.target import Target, zero_if_nan
+
+MOST_PROBED = 32  # axes
+CORNER_COUNT = 4
+
+
+def _corners(dim: int) -> Floats:
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
+    flipped = signs * np.resize([1.0, -1.0], dim)
+    return np.stack([signs, -signs, flipped, -flipped])
+
+
+@compiled("quick")
+def climb(
+    target: Target, metric: Array, centres: Array, log_widths: Array, scales: Array, slack: Array
+) -> tuple[Array, Array, Array]:
+    """Improve each start for a few steps, in units of its `scales` times the shared `metric`.
+
+    `slack`, shaped (start, site), is the share of each latent's log prior that is left out.
+    """
+    corners = _corners(target.dim)
+
+    def climb_one(centre: Array, log_width: Array, scale: Array, left_out: Array) -> Any:
+        def height(point: Array) -> Array:
+            density = target.at(point)
+            return zero_if_nan(density.log_joint - (left_out * density.site_priors).sum())
+
+        def unpack(step: Array) -> tuple[Array, Array]:
+            move, growth = jnp.split(step, 2)
+            return centre + scale * (metric @ move), log_width + growth
+
+        def loss(step: Array) -> Array:
+            middle, log_size = unpack(step)
+            points = middle[None] + corners * jnp.exp(log_size)[None]
+            return -target.map(height, points).mean() - log_size.sum()
+
+        step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
+        return *unpack(step), -value
+
+    return target.map(climb_one, centres, log_widths, scales, slack, evaluations=CORNER_COUNT)
+
+
+def no_slack(target: Target, *starts: int) -> Floats:
+    return np.zeros((*starts, len(target.layout.latents)))
+
+
+def compile_ahead(target: Target, starts: int) -> None:
+    state = np.zeros((3, starts, target.dim))
+    climb.ahead(target, np.eye(target.dim), *state, no_slack(target, starts))
+
+
+def profile(target: Target, points: Floats, widths: Floats, axis: int, batch: int) -> Floats:
+    """Climb from each point in all coordinates but one, `batch` points at a time."""
+    scales, ends = np.where(np.arange(target.dim) == axis, 0.0, widths), []
+    for first in range(0, len(points), batch):
+        parts = (points, np.log(widths), scales)
+        some = (np.resize(part[first : first + batch], (batch, target.dim)) for part in parts)
+        ends.append(climb(target, np.eye(target.dim), *some, no_slack(target, batch))[0])
+    return np.concatenate(ends)[: len(points)]
+
+
+def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
+    """Return the multiple of each step at which the density has fallen on both sides."""
+    multiples = 2.0 ** np.arange(48)
+    moves = np.concatenate([[0.0], multiples, -multiples])[:, None, None] * steps
+    heights = target.log_joints(centre + moves.reshape(-1, target.dim)).reshape(moves.shape[:2])
+    fallen = (heights[1:] < heights[0] - 1).reshape(2, len(multiples), -1).all(axis=0)
+    return multiples[fallen.argmax(axis=0)]
+
+
+def gaussian_from_secants(
+    secants: Float[np.ndarray, "*batch dim dim"], widths: Points
+) -> tuple[Floats, Floats, Points]:
+    """Return the Laplace approximation's factor, its inverse, and the lengths of its axes.
+
+    `secants` are differences of the gradient, in units of the `widths` over which they were taken.
+    """
+    values, vectors = np.linalg.eigh((secants + secants.mT) / 2)
+    lengths = np.clip(np.abs(values), 1e-14, 1e100) ** -0.5
+    factor = widths[..., None] * vectors * lengths[..., None, :]
+    return factor, (vectors / lengths[..., None, :]).mT / widths[..., None, :], lengths
+
+
+def measure_mode(target: Target, centre: Floats, log_width: Floats, height: float) -> Mode:
+    """Measure curvature by differences of the gradient, a width apart to step over kinks."""
+    log_width = np.clip(log_width, -300, 300)
+    width = np.exp(log_width)
+    steps = np.diag(width)
+    heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
+    # The four points may straddle a real mode from afar. The centre itself then lies low.
+    peak = target.log_joints(centre[None])[0]
+    height = min(height, peak - target.dim / 2 + log_width.sum())
+    rows = (scores[: target.dim] - scores[target.dim :]) * width / 2
+    usable = np.isfinite(heights).reshape(2, -1).all(axis=0) & np.isfinite(rows).all(axis=1)
+    usable &= np.diag(rows) > 1e-3
+    # The density is flat along these, or meets an edge of the support.
+    if len(axes := np.flatnonzero(~usable)[:MOST_PROBED]):
+        width[axes] *= probe_widths(target, centre, steps[axes])
+    secants = np.where(np.outer(usable, usable), rows, np.eye(target.dim))
+    factor, unfactor, lengths = gaussian_from_secants(secants, width)
+    return Mode(
+        centre, factor, unfactor, height + (np.log(width * lengths) - log_width).sum(), peak
+    )
+
+
+def converge(
+    target: Target, points: Floats, scales: Floats, widths: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Climb from all points until those that could matter have stopped. Returns the best first."""
+    centres, log_widths, metric = points, np.log(widths), np.eye(target.dim)
+    heights = np.full(len(points), -np.inf)
+    for lap in range(16):
+        before = heights
+        centres, log_widths, heights = jax.device_get(
+            climb(target, metric, centres, log_widths, scales, no_slack(target, len(points)))
+        )
+        if not np.isfinite(heights).any():
+            break
+        # A steep start can shrink a width until it moves nothing, and the climb would stall.
+        least = np.log(1e-13 * np.abs(centres) + 1e-130)
+        collapsed = (log_widths < least).any(axis=1) & np.isfinite(heights)
+        log_widths = np.where(log_widths < least, least + 7, log_widths)
+        gains = np.where(np.isfinite(heights), heights, 0) - np.where(
+            np.isfinite(heights), before, 0
+        )
+        margin = NEGLIGIBLE_MODE if lap < 3 else 3.0
+        climbing = (gains > 0.05) & (heights + 3 * gains > heights.max() - margin)
+        if not climbing.any() and not collapsed[heights.argmax()]:
+            break
+        scales = np.exp(np.minimum(log_widths, 300))
+        if lap >= 3 and lap % 2:  # slow progress means strong correlations
+            best = int(heights.argmax())
+            gaussian = measure_mode(target, centres[best], log_widths[best], heights[best])
+            metric = gaussian.factor / scales[best][:, None]
+    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+    return centres[order], log_widths[order], heights[order]

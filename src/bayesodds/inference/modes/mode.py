@@ -1,0 +1,67 @@
+"""A posterior's modes, each with a Gaussian."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesodds.numerics.weights import Floats
+
+
+@dataclass
+class Mode:
+    """A Gaussian with covariance `factor @ factor.T`, and the rough log mass under it."""
+
+    centre: Floats
+    factor: Floats
+    unfactor: Floats
+    log_mass: float
+    peak: float  # the log density at the centre
+    hits: int = 1
+    scanned: bool = False
+    concentric: bool = False  # a spike amid another mode, or a slab round it
+
+    @property
+    def widths(self) -> Floats:
+        """Of each coordinate, given the others."""
+        return 1 / np.linalg.norm(self.unfactor, axis=0)
+
+    def distance(self, points: Floats) -> Floats:
+        """Return Mahalanobis distances from the centre."""
+        return np.linalg.norm((points - self.centre) @ self.unfactor.T, axis=-1)
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The modes that matter, heaviest first. `failures` says if others were probably missed.
+
+    `unconverged` says if those may be so narrow that no method would meet them. An axis that is
+    `rugged` has many local maxima, though only these may matter. The share of the mass that is
+    `left_out` in the others counts as an error of log Z.
+    """
+
+    found: list[Mode]
+    failures: tuple[str, ...]
+    unconverged: tuple[str, ...] = ()
+    rugged: bool = False
+    left_out: float = 0.0
+
+
+def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
+    """Return the index of the mode whose Gaussian is highest at each point."""
+    depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]
+    return np.argmin(depths, axis=0)
+
+
+def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) -> bool:
+    """Whether some mode, of at least this share of the heaviest, is the nearest to no draw."""
+    least = modes[0].log_mass + np.log(least_share)
+    heavy = {number for number, mode in enumerate(modes) if mode.log_mass >= least}
+    return not heavy <= {*np.unique(nearest_modes(modes, draws))}
+
+
+def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats]) -> float:
+    """Return a floor under log Z: Z is at least half the median weight, which has some noise."""
+    normals = np.random.default_rng(0).normal(size=(256, len(mode.centre)))
+    log_q = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(mode.factor)[1]
+    return float(np.median(log_joints(mode.centre + normals @ mode.factor.T) - log_q)) - 1.2

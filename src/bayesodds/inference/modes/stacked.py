@@ -1,0 +1,93 @@
+"""Find the mode of each data set's posterior, and its Laplace approximation, all at once."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from bayesodds.inference.modes.laplace import CORNER_COUNT, climb, gaussian_from_secants, no_slack
+from bayesodds.inference.modes.prior_tempering import temper_the_prior
+from bayesodds.inference.modes.scans import is_unexplained
+from bayesodds.inference.proposals.gaussian import Gaussian
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
+from bayesodds.numerics.weights import Floats
+from bayesodds.targets.stack import Stack
+from bayesodds.targets.target import Target
+
+_MOST_LAPS = 8
+
+
+def standardise(fits: Gaussian, points: Floats) -> Floats:
+    """Return points, shaped (data set, point, dim), in the units of each set's Gaussian."""
+    return np.asarray((points - fits.centre[:, None]) @ fits.unfactor.mT)
+
+
+def _scores(target: Target, points: Array) -> Array:
+    return target.map(jax.grad(target.log_joint), points)
+
+
+def _measure(stack: Stack, centres: Floats, widths: Floats) -> Gaussian:
+    dim = centres.shape[1]
+    steps = widths[:, None] * np.eye(dim)
+    scores = stack.map(_scores, 2 * dim, (), centres[:, None] + np.hstack([-steps, steps]))
+    rows = np.nan_to_num(
+        (scores[:, :dim] - scores[:, dim:]) * widths[:, None] / 2, posinf=0, neginf=0
+    )
+    factors, unfactors, lengths = gaussian_from_secants(rows, widths)
+    return Gaussian(centres, factors, unfactors, np.log(widths * lengths).sum(axis=1))
+
+
+class Optima(NamedTuple):
+    """A Gaussian at each data set's highest optimum, and where all its weighty climbs ended."""
+
+    fits: Gaussian
+    ends: Floats
+
+
+def _climb(target: Target, *starts: Array) -> Any:
+    return climb.function(target, np.eye(target.dim), *starts)
+
+
+def _lap(stack: Stack, centres: Floats, *others: Floats) -> Any:
+    return stack.map(_climb, CORNER_COUNT * centres.shape[1], (), centres, *others)
+
+
+def log_joints(target: Target, points: Array) -> Array:
+    return target.map(target.log_joint, points)
+
+
+def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Optima:
+    """Climb from points shaped (data set, start, dim), until each set's have stopped."""
+    centres, scales = starts.copy(), np.broadcast_to(scale, starts.shape).copy()
+    log_widths, heights = np.log(0.1 * scales), np.full(starts.shape[:2], -np.inf)
+    active = np.arange(len(stack))
+    for _ in range(_MOST_LAPS):
+        state, before = (centres[active], log_widths[active], scales[active]), heights[active]
+        moved = _lap(stack[active], *state, no_slack(stack.target, *before.shape))
+        centres[active], log_widths[active], heights[active] = moved
+        scales, gains = np.exp(np.clip(log_widths, -300, 300)), heights[active] - before
+        hopeful = (
+            heights[active] + 3 * gains > heights[active].max(axis=1)[:, None] - NEGLIGIBLE_MODE
+        )
+        if not len(active := active[((gains > 0.05) & hopeful).any(axis=1)]):
+            break
+    best = np.arange(len(stack)), heights.argmax(axis=1)
+    weighty = heights > heights[best][:, None] - NEGLIGIBLE_MODE
+    ends = np.where(weighty[..., None], centres, centres[best][:, None])
+    return Optima(_measure(stack, centres[best], scales[best]), ends)
+
+
+def climb_toward_the_data(stack: Stack, fits: Gaussian, starts: int) -> Floats:
+    """Return the optima to which looser priors lead, shaped (data set, start, dim)."""
+    centres = np.repeat(fits.centre[:, None], starts, axis=1)
+    widths = 1 / np.linalg.norm(fits.unfactor, axis=1, keepdims=True)
+    ends, loose = temper_the_prior(partial(_lap, stack), stack.target.layout, centres, widths)
+    heights = stack.map(log_joints, starts + 1, (), np.hstack([centres[:, :1], ends]))
+    expected = heights[:, :1] - (standardise(fits, ends) ** 2).sum(axis=2) / 2
+    odd = is_unexplained(heights[:, 1:], expected, heights[:, :1], ends.shape[2])
+    if len(sets := np.flatnonzero(odd.any(axis=1))):
+        ends = np.where(odd[..., None], ends, centres)
+        centres[sets] = climb_all(stack[sets], ends[sets], np.minimum(widths, loose)[sets]).ends
+    return centres

@@ -1,0 +1,58 @@
+"""A batch of one target, whose proposal has a component for each mode."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesodds.inference.importance_sampling import ByReplicate, Members, Pilot
+from bayesodds.inference.proposals.mixture import Mixture
+from bayesodds.inference.proposals.protocol import Scored, log_ratio
+from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.numerics.weights import Reservoir
+from bayesodds.targets.target import Target
+
+ONLY = np.zeros(1, int)  # its members
+
+
+class OneTarget:
+    """Implements `Batch`. `draws` holds so many posterior draws, resampled from all it weighs."""
+
+    reports_k = True
+
+    def __init__(
+        self, target: Target, start: Mixture, draws: int, rng: np.random.Generator
+    ) -> None:
+        self.proposal = self._trial = start
+        self.first_draws = first_count(target.cost)
+        self.draws, self._target = Reservoir(draws, target.dim, rng), target
+        self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
+        least = max(2048 if target.cost < 1e6 else 1024, 3 * target.dim)
+        self._count = 2 ** int(np.ceil(np.log2(least)))
+
+    def try_out(self, _: Members) -> list[Pilot]:
+        normals = np.hstack([*self._pilots.take(self._count)])[0]
+        self._points, log_proposal, own = self._trial.draw(normals)
+        log_joint, scores = self._target.scores(self._points.reshape(-1, self._target.dim))
+        self._scores = scores.reshape(self._points.shape)
+        log_weights = log_ratio(log_joint.reshape(own.shape), log_proposal)
+        return [Pilot(log_weights, log_weights + log_ratio(own, log_proposal))]
+
+    def keep(self, _: int, components: np.ndarray) -> None:
+        self.proposal = Mixture(tuple(self._trial.components[k] for k in components))
+
+    def refit(self, _: Members, log_weights: Sequence[dict[int, np.ndarray]]) -> None:
+        layout, old = self._target.layout, self._trial.components
+        self._trial = Mixture(
+            tuple(
+                old[k].fitted(layout, Scored(self._points[k], self._scores[k], weights))
+                for k, weights in log_weights[0].items()
+            )
+        )
+
+    def weigh(self, _: Members, count: int) -> list[ByReplicate]:
+        blocks = []
+        for normals in self._sobol.take(count):
+            points, block = self.proposal.weigh(self._target, normals)
+            self.draws.add(points.reshape(-1, self._target.dim), block.ravel())
+            blocks.append(block.reshape(REPLICATES, len(self.proposal.components), -1))
+        return [np.dstack(blocks)]

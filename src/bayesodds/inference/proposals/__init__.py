@@ -1,0 +1,1 @@
+"""Importance sampling proposals, and how they are fitted."""

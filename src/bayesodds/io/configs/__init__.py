@@ -1,0 +1,1 @@
+"""Experiment configs: their schema, and the run that one describes."""

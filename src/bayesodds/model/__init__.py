@@ -1,1 +1,0 @@
-"""From a NumPyro function to a flat target density."""

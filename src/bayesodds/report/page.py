@@ -1,0 +1,52 @@
+"""Fill the page. It needs no other file, runs no script, and keeps users' names as text."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+
+from bayesodds.comparison.table import printable
+from bayesodds.io.runs.run import Run
+from bayesodds.io.runs.surface_summary import ranges, sentences
+from bayesodds.report import tables
+
+MOST_DETAILED = 8  # models whose parameters are shown
+_MOST_CONFIG_CHARACTERS = 10_000
+
+
+class Picture(NamedTuple):
+    svg: bytes
+    stem: str
+
+    @property
+    def address(self) -> str:
+        return f"data:image/svg+xml;base64,{b64encode(self.svg).decode()}"
+
+
+def _as_text(value: Any) -> Any:
+    return value if hasattr(value, "__html__") else printable(str(value).expandtabs(4))
+
+
+def render(run: Run, pictures: Mapping[tuple[str, Any], Picture], config: str | None) -> str:
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    short = config is not None and len(config) <= _MOST_CONFIG_CHARACTERS
+    return environment.from_string(template).render(
+        run=run,
+        record=run.record,
+        comparison=run.comparison,
+        detailed=run.comparison.ranked[:MOST_DETAILED],
+        pictures=pictures,
+        tables=tables,
+        ranges=ranges,
+        sentences=sentences,
+        config="\n".join(config.splitlines()) if config and short else None,
+    )

@@ -1,0 +1,1 @@
+"""The `Target`: a log density on flat vectors, whichever library the model came from."""

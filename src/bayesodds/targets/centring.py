@@ -1,0 +1,61 @@
+"""Coordinates that remove the funnel of a hierarchical prior, however strong the data are.
+
+A coordinate whose prior has a location m and a scale s is combined with a Gaussian summary of its
+data, exp(b x - p x^2 / 2), and then standardised:
+
+    x = (m + b s^2) / (1 + p s^2) + u s / sqrt(1 + p s^2).
+
+Weak data make that the non-centred form, and strong data the centred one (Papaspiliopoulos, Roberts
+and Skold, 2007). Power-law tails are also drawn in. All this is a change of variables with its
+Jacobian, so any summary leaves Z unchanged.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from bayesodds.numerics.weights import Floats
+
+TAIL_ONSET = 2.0  # in prior scales
+
+
+class PriorShape(NamedTuple):
+    """A rough description of each coordinate's prior. `heavy` is 1 for power-law tails."""
+
+    location: Any
+    scale: Any
+    heavy: Any
+
+
+class Centring(NamedTuple):
+    """Where `active`, a coordinate's data are summarised as exp(pull x - precision x^2 / 2)."""
+
+    active: Any
+    precision: Any
+    pull: Any
+
+    @classmethod
+    def as_written(cls, dim: int) -> "Centring":
+        return cls(np.zeros(dim, bool), np.zeros(dim), np.zeros(dim))
+
+    def affine(self, location: Any, scale: Any, xp: Any = jnp) -> tuple[Any, Any]:
+        """Return the shift and slope from a new coordinate to (x - location) / scale."""
+        squared = 1 / (1 + self.precision * scale**2)
+        return squared * scale * (self.pull - self.precision * location), xp.sqrt(squared)
+
+    def restore(self, points: Floats, prior: PriorShape) -> Floats:
+        """Map points in the new coordinates to those as written."""
+        with np.errstate(all="ignore"):
+            shift, slope = self.affine(prior.location, prior.scale, np)
+            moves = slope * points
+            moves = np.where(prior.heavy, TAIL_ONSET * np.sinh(moves / TAIL_ONSET), moves)
+            return np.where(self.active, prior.location + prior.scale * (shift + moves), points)
+
+    def convert(self, points: Floats, prior: PriorShape) -> Floats:
+        """Map points as written to the new coordinates."""
+        with np.errstate(all="ignore"):
+            shift, slope = self.affine(prior.location, prior.scale, np)
+            moves = (points - prior.location) / prior.scale - shift
+            moves = np.where(prior.heavy, TAIL_ONSET * np.arcsinh(moves / TAIL_ONSET), moves)
+            return np.where(self.active, moves / slope, points)

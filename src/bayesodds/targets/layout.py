@@ -1,0 +1,71 @@
+"""Which part of a flat point belongs to which of the model's parameters."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+SIGMOID_REACH = 32.0  # past this, a sigmoid rounds to its bound
+
+
+@dataclass(frozen=True)
+class Latent:
+    """A continuous latent site. Its density is accurate for free values within `reach`."""
+
+    name: str
+    shape: tuple[int, ...]
+    free_shape: tuple[int, ...]
+    constrained: bool
+    reach: float
+    improper: bool  # and declared so
+    flat: bool  # and not declared, so that only a factor can make it proper
+    vouched: bool  # its distribution is known to have mass 1
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.free_shape)
+
+    def cut(self, start: int, flat: Array) -> Array:
+        return flat[start : start + self.size].reshape(self.free_shape)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sites of a model, in program order."""
+
+    latents: tuple[Latent, ...]
+    discrete: tuple[str, ...]
+    sites: tuple[str, ...]
+    deterministic: tuple[tuple[str, tuple[int, ...]], ...]
+    observed: tuple[tuple[str, tuple[int, ...]], ...]
+    factors: tuple[str, ...]
+    mixes: bool  # whether the likelihood may be a mixture
+    fragile: bool  # whether the likelihood may lose digits even if its parameters do not
+    plate_depth: int
+    can_draw_prior: bool
+    scans_backwards: bool
+
+    @property
+    def dim(self) -> int:
+        return sum(latent.size for latent in self.latents)
+
+    def by_coordinate(self, attribute: str) -> np.ndarray:
+        """Return an attribute of the latents, repeated for each of their coordinates."""
+        values = [getattr(latent, attribute) for latent in self.latents]
+        return np.repeat(values, np.array([latent.size for latent in self.latents], int))
+
+    def near_bounds(self, points: np.ndarray, reach: float = SIGMOID_REACH) -> np.ndarray:
+        """Return which points have a value so near a bound that it may have been rounded."""
+        return ~(np.abs(points[:, self.by_coordinate("constrained")]) < reach).all(axis=1)
+
+    def split(self, flat: Any) -> dict[str, Any]:
+        """Cut a flat point, or each array in a pytree like it, into the part of each site."""
+        parts, start = {}, 0
+        for latent in self.latents:
+            parts[latent.name] = jax.tree.map(partial(latent.cut, start), flat)
+            start += latent.size
+        return parts

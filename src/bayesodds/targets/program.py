@@ -1,0 +1,163 @@
+"""A traced function whose identity is its operations, not the Python object behind it.
+
+Compiled code is cached by that identity. So a model that was redefined, wrapped in a new
+lambda or given other numbers reuses its code, and one whose globals changed never does wrongly.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bayesodds.targets.jaxprs import CUSTOM_DERIVATIVES, JAXPRS, inner_jaxprs, is_literal, opened
+from bayesodds.targets.precision import in_float64, loses_digits
+
+# Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
+_COSTS = {"lgamma": 30.0, "digamma": 30.0, "igamma": 300.0, "pow": 15.0, "erf": 5.0, "erfc": 10.0}
+_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "gather"), 4.0)
+# Operations for an n x n matrix, in units of n cubed.
+_FACTORISATIONS = {"cholesky": 1, "triangular_solve": 1, "lu": 1, "qr": 4, "eigh": 20, "svd": 20}
+
+
+def describe_value(value: Any) -> Iterator[str]:
+    """Yield text that tells this value from any other."""
+    if isinstance(value, JAXPRS):
+        yield from describe_value(tuple(getattr(value, "consts", ())))
+        yield from _describe(opened(value))
+    elif hasattr(value, "random_bits"):  # a generator, whose functions print their addresses
+        yield str(value.name)
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from describe_value(item)
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        extended = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        array = np.asarray(jax.random.key_data(value) if extended else value)
+        yield f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+    else:
+        yield repr(value)
+
+
+def _describe(jaxpr: Any) -> Iterator[str]:
+    """Yield everything that decides what a jaxpr computes. Its printed form omits constants."""
+    numbers: dict[Any, int] = {}
+
+    def define(variables: Any) -> Iterator[str]:
+        for variable in variables:
+            numbers[variable] = len(numbers)
+            yield f"{getattr(variable.aval, 'dtype', '')}{getattr(variable.aval, 'shape', '')}"
+
+    def use(variables: Any) -> Iterator[str]:
+        for variable in variables:
+            if is_literal(variable):
+                yield from describe_value(variable.val)
+            else:
+                yield f"v{numbers[variable]}"
+
+    yield from define([*jaxpr.constvars, *jaxpr.invars])
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        yield from use(equation.invars)
+        for name, value in equation.params.items():
+            # The other parameters of those are derivative rules, made anew by every trace.
+            if name == "call_jaxpr" or equation.primitive.name not in CUSTOM_DERIVATIVES:
+                yield from describe_value(value)
+        yield from define(equation.outvars)
+    yield from use(jaxpr.outvars)
+
+
+class Size(NamedTuple):
+    """Of one call: rough nanoseconds, the largest array, and the largest matrix factorisation."""
+
+    cost: float
+    array: int
+    factorisation: int
+
+
+def _measure(equations: Any) -> Size:
+    cost, array, factorisation = 0.0, 1, 0
+    for equation in equations:
+        name = equation.primitive.name
+        sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
+        array = max([array, *sizes])
+        inner = list(map(opened, inner_jaxprs(equation)))
+        for part in (_measure(jaxpr.eqns) for jaxpr in inner):
+            cost += part.cost * equation.params.get("length", 1)
+            array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
+        if name == "dot_general":
+            (summed, _), _ = equation.params["dimension_numbers"]
+            cost += 0.1 * sizes[0] * math.prod(equation.invars[0].aval.shape[i] for i in summed)
+        elif name in _FACTORISATIONS:
+            matrix = equation.invars[0].aval
+            work = _FACTORISATIONS[name] * max(*sizes, matrix.size) * matrix.shape[-1]
+            cost, factorisation = cost + 0.05 * work, max(factorisation, work)
+        elif not inner:
+            cost += _COSTS.get(name, 0.3) * sum(sizes)
+    return Size(cost, array, factorisation)
+
+
+@dataclass(frozen=True)
+class _Code:
+    fingerprint: str
+    outputs: Any
+    jaxpr: Any = field(compare=False, repr=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Program:
+    """Traced code and the arrays it closed over. Under `jit` the arrays are arguments."""
+
+    constants: list[Any]
+    code: _Code = field(metadata={"static": True})
+    narrow: bool = field(metadata={"static": True})  # some constant is a float32 NumPy array
+
+    @classmethod
+    def trace(cls, function: Callable[..., Any], *examples: Any) -> "Program":
+        """Trace `function` on arguments shaped like `examples`."""
+        # A new lambda, because JAX would otherwise hand back a stale trace of `function`.
+        closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+        narrow = any(not isinstance(c, jax.Array) and c.dtype == np.float32 for c in closed.consts)
+        if any(map(loses_digits, closed.jaxpr.eqns)):
+            closed = jax.make_jaxpr(partial(in_float64, closed))(*jax.tree.leaves(examples))
+        fingerprint = hashlib.sha256("|".join(_describe(closed.jaxpr)).encode()).hexdigest()
+        jaxpr: Any = closed.jaxpr
+        if getattr(jaxpr, "consts", None):  # newer JAX keeps them on the jaxpr itself
+            jaxpr = jaxpr.with_consts([])
+        code = _Code(fingerprint, jax.tree.structure(shapes), jaxpr)
+        # Copies, or the user's own 32-bit code would later be handed our 64-bit constants.
+        constants = [c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
+        return cls(jax.device_put(constants), code, narrow)
+
+    def __call__(self, *arguments: Any) -> Any:
+        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(self.code.jaxpr.constvars)
+        flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
+        return jax.tree.unflatten(self.code.outputs, flat)
+
+    def measure(self) -> Size:
+        """Work that no output needs is left out, as the compiler drops it too."""
+        needed, live = {*map(id, self.code.jaxpr.outvars)}, []
+        for equation in reversed(self.code.jaxpr.eqns):
+            if not needed.isdisjoint(map(id, equation.outvars)):
+                needed.update(map(id, equation.invars))
+                live.append(equation)
+        return _measure(live)
+
+    def reach(
+        self, positions: Iterable[int], or_constants: bool = False
+    ) -> tuple[tuple[bool, ...], Size]:
+        """Return which outputs depend on these leaves of the arguments, and that work's size."""
+        jaxpr, count = self.code.jaxpr, len(self.constants)
+        inputs = [*jaxpr.constvars, *jaxpr.invars]
+        reached, equations = {id(inputs[count + position]) for position in positions}, []
+        if or_constants:  # a single number is no likelier to be data than a literal is
+            reached.update(id(variable) for variable in inputs[:count] if variable.aval.size > 1)
+        for equation in jaxpr.eqns:
+            if any(id(variable) in reached for variable in equation.invars):
+                reached.update(map(id, equation.outvars))
+                equations.append(equation)
+        return tuple(id(variable) in reached for variable in jaxpr.outvars), _measure(equations)

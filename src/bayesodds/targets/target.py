@@ -1,0 +1,261 @@
+"""The flat target that every sampler and estimator works on, and what a front end must supply."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayesodds.errors import InputError, ModelError
+from bayesodds.numerics.arrays import Point, Scalar
+from bayesodds.numerics.batches import batch_size, in_batches, map_rows
+from bayesodds.numerics.compiling import compiled
+from bayesodds.numerics.weights import Floats
+from bayesodds.targets.centring import Centring, PriorShape
+from bayesodds.targets.density import Density
+from bayesodds.targets.findings import Findings
+from bayesodds.targets.layout import Layout
+from bayesodds.targets.program import Program
+from bayesodds.targets.rounding import NOISE, may_cancel, rounding_error
+
+MAX_ARRAY_SIZE = 200_000_000
+_STATIC = {"static": True}
+
+
+class LogDensity(Protocol):
+    """A model at one point. `arguments` are its data and hyperparameters.
+
+    A front end that knows its priors' locations and scales reads the point in the coordinates of
+    `centring`. One that does not reports a fixed `prior_shape`, and is never asked to.
+    """
+
+    def __call__(self, arguments: list[Any], centring: Centring, point: Point, /) -> Density: ...
+
+
+class PriorSampler(Protocol):
+    """One prior draw, as a point in the coordinates as written, and what is invalid there."""
+
+    def __call__(self, arguments: list[Any], seed: Scalar, /) -> tuple[Point, Findings]: ...
+
+
+def zero_if_nan(log_value: Array) -> Array:
+    """Overflow far in the tails gives NaN or infinity; no mass lies there."""
+    return jnp.where(log_value < jnp.inf, log_value, -jnp.inf)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Target:
+    """A model's density over R^dim. As a pytree its leaves are the data and hyperparameters.
+
+    A front end makes one with `trace`. Methods on one point can be traced. Those in the plural
+    take and return NumPy batches.
+    """
+
+    arguments: list[Any]
+    centring: Centring
+    density: Program
+    forwards: Program
+    audit: Program | None  # of the enumeration, if there is one
+    names: tuple[Any, ...] = field(metadata=_STATIC)  # of the arguments, as in `Call`
+    layout: Layout = field(metadata=_STATIC)
+    cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
+    batch: int = field(metadata=_STATIC)  # points to evaluate at once
+    may_cancel: bool = field(metadata=_STATIC)  # whether its rounding errors need to be measured
+    guarded: bool = field(default=False, metadata=_STATIC)  # it has no mass where they are large
+
+    @classmethod
+    def trace(
+        cls,
+        density: LogDensity,
+        forwards: Program,
+        layout: Layout,
+        arguments: list[Any],
+        names: tuple[Any, ...],
+    ) -> "Target":
+        """`forwards` is a traced `PriorSampler`. Nothing is compiled or evaluated yet."""
+        centring = Centring.as_written(layout.dim)
+        program = Program.trace(density, arguments, centring, np.zeros(layout.dim))
+        cost, largest, factorisation = program.measure()
+        if largest > MAX_ARRAY_SIZE:
+            raise InputError(
+                f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
+                f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
+            )
+        arguments, centring = jax.device_put((arguments, centring))
+        return cls(
+            arguments,
+            centring,
+            program,
+            forwards,
+            None,
+            names,
+            layout,
+            cost + 50.0 * layout.dim + 50.0,
+            batch_size(largest, factorisation),
+            may_cancel=layout.fragile or may_cancel(program),
+        )
+
+    def wrapped(self, wrapper: Callable[[Callable[[Point], Density], Point], Density]) -> "Target":
+        """Return the target whose density is `wrapper(this density, point)`.
+
+        Changes of coordinates are made so, and the model knows nothing of them.
+        """
+
+        def density(arguments: list[Any], centring: Centring, point: Point) -> Density:
+            return wrapper(partial(self.density, arguments, centring), point)
+
+        example = self.arguments, self.centring, np.zeros(self.dim)
+        return replace(self, density=Program.trace(density, *example))
+
+    @property
+    def dim(self) -> int:
+        return self.layout.dim
+
+    def at(self, point: Array) -> Density:
+        """Return all that the model computes at a point. Unused parts cost nothing under jit."""
+        given = self.arguments, self.centring, point
+        found = self.density(*given)
+        if not self.guarded:
+            return found
+        error = rounding_error(self.density, *jax.lax.stop_gradient(given))[1]
+        # Far below any mode, even a large error is a small part of the fall that guides a climb.
+        cut = jnp.where(error > 10 * NOISE - 1e-9 * jnp.minimum(found.log_joint, 0), -jnp.inf, 0.0)
+        return found._replace(
+            log_joint=found.log_joint + cut, log_likelihood=found.log_likelihood + cut
+        )
+
+    def log_joint(self, point: Array) -> Array:
+        return zero_if_nan(self.at(point).log_joint)
+
+    def log_prior(self, point: Array) -> Array:
+        return zero_if_nan(self.at(point).log_prior)
+
+    def log_likelihood(self, point: Array) -> Array:
+        return zero_if_nan(self.at(point).log_likelihood)
+
+    def map(self, function: Callable[..., Any], *rows: Any, evaluations: int = 1) -> Any:
+        """Vectorise a function that evaluates the model, within the memory of one batch."""
+        return map_rows(function, rows, max(self.batch // evaluations, 1))
+
+    def compile_first_calls(self) -> None:
+        """Start to compile what checking the model calls."""
+        _prior_draws.ahead(self, np.zeros(self._small_batch, np.int64))
+        _log_joints.ahead(self, np.zeros((self.batch, self.dim)))
+        if self.may_cancel and self.dim:
+            _rounding_errors.ahead(self, np.zeros((self._rounding_batch, self.dim)))
+
+    def compile_later_calls(self) -> None:
+        _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
+        _values.ahead(self, np.zeros((self.batch, self.dim)))
+
+    @property
+    def _small_batch(self) -> int:
+        return min(self.batch, 256)
+
+    @property
+    def _rounding_batch(self) -> int:
+        return max(self._small_batch // 4, 1)
+
+    def log_joints(self, points: Floats) -> Floats:
+        return in_batches(partial(_log_joints, self), points, self.batch)
+
+    def log_parts(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the log prior, the log likelihood and the log Jacobian within the former."""
+        return in_batches(partial(_log_parts, self), points, self.batch)
+
+    def scores(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log joint and its gradient."""
+        return in_batches(partial(_scores, self), points, self._small_batch)
+
+    def rounding_errors(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log joint, and about how much of it is rounding error."""
+        return in_batches(partial(_rounding_errors, self), points, self._rounding_batch)
+
+    def constrain(self, points: Floats, latents_only: bool = False) -> dict[str, Floats]:
+        """Return the values of the latent and deterministic sites, in that order."""
+        names = [latent.name for latent in self.layout.latents]
+        names += [] if latents_only else [name for name, _ in self.layout.deterministic]
+
+        def wanted(batch: Floats) -> dict[str, Array]:
+            return {name: value for name, value in _values(self, batch)[0].items() if name in names}
+
+        values = in_batches(wanted, points, self.batch)
+        return {name: values[name] for name in names if name in values}
+
+    def constrain_chains(self, points: Floats) -> dict[str, Floats]:
+        """Like `constrain`, for points shaped (chain, draw, dim)."""
+        values = self.constrain(points.reshape(-1, self.dim))
+        return {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
+
+    def prior_shapes(self, points: Floats) -> PriorShape:
+        """Return the shape of each coordinate's prior, given the others."""
+        return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)
+
+    def check_enumeration(self, point: Floats) -> None:
+        """Refuse a model whose discrete latents would be summed out wrongly."""
+        if self.audit is None:
+            return
+        plain, pinned = in_batches(partial(_audit, self, point), np.arange(8), min(self.batch, 8)).T
+        # Pinning gives the other assignments a tiny weight, which matters only beside a tinier one.
+        comparable = (plain > -1e5) & (pinned > plain - 1e4) & np.isfinite(pinned)
+        if not np.allclose(plain[comparable], pinned[comparable], rtol=1e-8, atol=1e-6):
+            raise ModelError(
+                f"The discrete latents {', '.join(map(repr, self.layout.discrete))} cannot be "
+                "summed out as the model is written. "
+                "Use them only element by element: no sum() or other reduction across them, and no "
+                "reversed scan. Put the likelihood inside the plate, or sum them out by hand."
+            )
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
+        """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
+        seeds = rng.integers(2**63, size=count)
+        return in_batches(partial(_prior_draws, self), seeds, self._small_batch)
+
+
+@compiled("full")
+def _log_joints(target: Target, points: Array) -> Array:
+    return jax.vmap(target.log_joint)(points)
+
+
+@compiled("quick")
+def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
+    density = jax.vmap(target.at)(points)
+    return (
+        zero_if_nan(density.log_prior),
+        zero_if_nan(density.log_likelihood),
+        density.log_jacobian,
+    )
+
+
+@compiled("full")
+def _scores(target: Target, points: Array) -> tuple[Array, Array]:
+    return jax.vmap(jax.value_and_grad(target.log_joint))(points)
+
+
+@compiled("least")
+def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
+    density = jax.vmap(target.at)(points)
+    return density.values, density.prior_shape
+
+
+@compiled("least")
+def _rounding_errors(target: Target, points: Array) -> tuple[Array, Array]:
+    error = partial(rounding_error, target.density, target.arguments, target.centring)
+    heights, errors = jax.vmap(error)(points)
+    return zero_if_nan(heights), errors
+
+
+@compiled("quick")
+def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
+    return jax.vmap(partial(target.forwards, target.arguments))(seeds)
+
+
+@compiled("least")
+def _audit(target: Target, point: Array, seeds: Array) -> Array:
+    assert target.audit is not None
+    return jax.vmap(partial(target.audit, target.arguments, point))(seeds)
