@@ -49,7 +49,7 @@ SMC: dict[str, Removal] = {
     "nothing": nullcontext,
     "Student-t mixture": lambda: patch.object(smc, "fit_student_mixture", lambda *_: None),
     "truncated importance sampling": lambda: patch.object(
-        smc._Tempering, "_anchor", lambda *_: None
+        smc._Tempering, "_truncate", lambda *_: None
     ),
 }
 

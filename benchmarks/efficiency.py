@@ -166,7 +166,7 @@ def best_of(outcomes: Iterable[Score | str]) -> Score | None:
     return max(scores, key=lambda score: score.efficiency, default=None)
 
 
-class ModelSet:
+class Contest:
     """Runs the models one by one, and remembers which peers are out."""
 
     def __init__(self, peers: list[Peer], seeds: int, seconds: float) -> None:
@@ -284,7 +284,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.seeds < 1 or options.seconds <= 0:
         parser.error("--seeds and --seconds must be positive")
-    contest = ModelSet([PEERS[key] for key in options.peers], options.seeds, options.seconds)
+    contest = Contest([PEERS[key] for key in options.peers], options.seeds, options.seconds)
     print_results([contest.run(model) for model in PROBLEMS if model in options.models])
 
 

@@ -36,7 +36,7 @@ def in_the_likelihood(size: int) -> Problem:
 
 
 def horseshoe(size: int, centred: bool) -> Problem:
-    """Sparse means. Each has a funnel of its own, and the middling ones have two local_maxima."""
+    """Sparse means. Each has a funnel of its own, and the middling ones have two peaks."""
 
     def model(y: Array) -> None:
         tau = sample("tau", dist.HalfCauchy(1.0))

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 
 def cauchy_sums(size: int) -> Problem:
-    """Cauchy data on Cauchy means. The wider gaps give two local_maxima."""
+    """Cauchy data on Cauchy means. The wider gaps give two peaks."""
 
     def model(y: Array) -> None:
         sample("y", dist.Cauchy(sample("x", dist.Cauchy(jnp.zeros(size)))), obs=y)

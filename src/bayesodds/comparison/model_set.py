@@ -18,6 +18,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request, estimate, insist
+from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, PRIOR_ONLY, Evidence
 from bayesodds.frontends.binding import BoundModel
@@ -58,6 +59,7 @@ class ModelSet:
         return results
 
     def _comparison(self, evidence: dict[Hashable, Evidence], **others: Any) -> Comparison:
+        evidence = {name: without_fit(found) for name, found in evidence.items()}
         models = {name: problem.model for name, problem in self._problems.items()}
         return Comparison(evidence, self.prior, models=models, **others)
 

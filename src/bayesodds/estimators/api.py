@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, UnreliableError, suggest
 from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, prior, smc
+from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
@@ -117,7 +118,9 @@ def estimate(problem: Problem, request: Request) -> Evidence:
     # With nothing to integrate, every method is the same sum.
     nothing_to_do = request.method not in ("auto", "exact") and problem.layout.dim == 0
     result = METHODS["exact" if nothing_to_do else request.method](problem)
-    return replace(insist(result, problem, request), seconds=time.perf_counter() - started)
+    return replace(
+        without_fit(insist(result, problem, request)), seconds=time.perf_counter() - started
+    )
 
 
 def evidence(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesodds.estimators import bridge, exact, grid, importance, smc
+from bayesodds.estimators.fit import Fit, fit_of
 from bayesodds.estimators.folding import on_one_labelling
 from bayesodds.estimators.problem import BUDGET_NANOSECONDS, NOISY, Problem
 from bayesodds.estimators.result import Evidence
@@ -46,18 +47,19 @@ def _whitened(whitening: Whitening) -> Iterator[Evidence]:
         yield bridge.estimate(problem)
 
 
-def _beyond_importance(problem: Problem) -> Iterator[Evidence]:
+def _beyond_importance(problem: Problem, fit: Fit | None) -> Iterator[Evidence]:
     """The methods that do not rest on a fitted proposal's reaching the whole posterior."""
     modes, whitening = problem.landscape.modes, Whitening(problem)
     cost = whitening.nanoseconds
     if cost < _CHAIN_NANOSECONDS:
         yield from _whitened(whitening)
     if len(modes.found) == 1:  # chains cannot weigh separated modes
-        yield bridge.estimate(problem)
+        yield (bridged := bridge.estimate(problem))
+        fit = bridged.fit
     if _CHAIN_NANOSECONDS <= cost < BUDGET_NANOSECONDS:
         yield from _whitened(whitening)
     if problem.layout.can_draw_prior:
-        yield smc.estimate(problem)
+        yield smc.estimate(problem, fit)
     if len(modes.found) > 1 and not modes.failures:  # the modes may be bumps on one ridge
         yield bridge.estimate(problem)
 
@@ -69,9 +71,11 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
         return
     if dim <= 2:  # narrow modes far apart would need millions of nodes
         yield grid.estimate(problem, np.inf if single else _GRID_NANOSECONDS)
+    fit = None
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
-        yield importance.estimate(problem)
-    yield from _beyond_importance(problem)
+        yield (weighed := importance.estimate(problem))
+        fit = weighed.fit
+    yield from _beyond_importance(problem, fit)
     if dim <= grid.MAX_DIM and (dim > 2 or not single):
         yield grid.estimate(problem)
 
@@ -113,7 +117,7 @@ def confirmed_importance(problem: Problem) -> Evidence:
     result = problem.charge(importance.estimate(problem, alone=False))
     if not result.reliable or is_even(result.diagnostics):
         return result
-    second = best_of(map(problem.charge, _beyond_importance(problem)))
+    second = best_of(map(problem.charge, _beyond_importance(problem, fit_of(result))))
     agrees = agree(second.log_z - result.log_z, second.se, result.se)
     doubts = [f"{UNEVEN}, and {second.method} does not confirm it"]
     return result.checked("second method", [] if second.reliable and agrees else doubts)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesodds.estimators.fit import FittedEvidence
 from bayesodds.estimators.from_draws import run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
@@ -82,5 +83,5 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     return result, sound
 
 
-def estimate(problem: Problem) -> Evidence:
+def estimate(problem: Problem) -> FittedEvidence:
     return run_on_draws(problem, _run)

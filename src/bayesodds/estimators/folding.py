@@ -32,7 +32,7 @@ def on_one_labelling(problem: Problem, method: Callable[[Problem], Evidence]) ->
     if symmetry is None or (folded := fold(target, symmetry, near)) is None:
         return None
     problem.report(f"ordering {symmetry.count} exchangeable components")
-    result = method(replace(problem, traced=folded, fit=None))
+    result = method(replace(problem, traced=folded))
     if not result.draws:
         return result
     values = {one.name: np.concatenate(result.draws[one.name]) for one in target.layout.latents}

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesodds.estimators.problem import Fit, Problem
+from bayesodds.estimators.fit import Fit, FittedEvidence, with_fit
+from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.bridge_equation import check_draws
 from bayesodds.inference.mcmc.chains import CHAINS, Chains, scatter
@@ -34,7 +35,7 @@ def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, b
     return result.checked("every mode reached", failures), not missed
 
 
-def run_on_draws(problem: Problem, method: Method) -> Evidence:
+def run_on_draws(problem: Problem, method: Method) -> FittedEvidence:
     """Use the user's draws if there are any, and carry on from them if they fall a little short."""
     target = problem.landscape.target
     attempts: tuple[str, ...] = ()
@@ -43,9 +44,8 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
     else:
         result, sound = _vetted(problem, method, problem.given)
         every = problem.given.kept().reshape(-1, target.dim)
-        problem.fit = Fit(Mixture((problem.given.transport,)), every)
         if result.reliable or not sound:
-            return result
+            return with_fit(result, Fit(Mixture((problem.given.transport,)), every))
         attempts = (f"{result.method} on the given draws alone: {'; '.join(result.failures)}",)
         transport, points = (
             problem.given.transport,
@@ -57,5 +57,5 @@ def run_on_draws(problem: Problem, method: Method) -> Evidence:
         chains.shorten_steps()
         result, _ = _vetted(problem, method, chains)
     every = chains.kept().reshape(-1, target.dim)
-    problem.fit = Fit(Mixture((chains.transport,)), every, chains)
-    return replace(result, attempts=attempts)
+    fit = Fit(Mixture((chains.transport,)), every, chains)
+    return with_fit(replace(result, attempts=attempts), fit)

@@ -1,5 +1,6 @@
 """`gelfand-dey`: 1 / Z is the posterior mean of h / (likelihood x prior), for any density h.
 
+That is the identity of Gelfand and Dey (1994).
 Here h is the fitted transport cut off at an ellipsoid and wherever the posterior is far lower.
 That gives it the thin tails it needs.
 """

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bayesodds.estimators.problem import Fit, Problem
-from bayesodds.estimators.result import DRAWS, Evidence
+from bayesodds.estimators.fit import Fit, FittedEvidence, with_fit
+from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.result import DRAWS
 from bayesodds.inference.importance_sampling import adapt, sample
 from bayesodds.inference.one_target import ONLY, OneTarget
 from bayesodds.inference.proposals.mixture import Mixture
@@ -28,7 +29,7 @@ def fit_proposal(problem: Problem) -> tuple[OneTarget, dict[int, float]]:
     return batch, adapt(batch, ONLY, problem.report)
 
 
-def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> Evidence:
+def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> FittedEvidence:
     """Unless it is to stand `alone`, uneven weights are no failure: the caller confirms it.
 
     Unless it is to be `precise`, a cheap model gets no more draws than an expensive one.
@@ -36,8 +37,7 @@ def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> Evid
     batch, shares = fit_proposal(problem)
     batch.first_draws = batch.first_draws if precise else first_count(np.inf)
     found = sample(batch, shares, problem.goal, problem.budget, problem.report, alone)[0]
-    problem.fit = Fit(batch.proposal, batch.draws.points)
-    return problem.conclude(
+    result = problem.conclude(
         "importance",
         problem.landscape.target,
         found.log_z,
@@ -46,3 +46,4 @@ def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> Evid
         found.diagnostics,
         {"weights": found.failures, "count of modes": problem.landscape.modes.failures},
     )
+    return with_fit(result, Fit(batch.proposal, batch.draws.points))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +13,14 @@ from bayesodds.frontends.numpyro.build import build_target, flattener
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
 from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.funnels import find_necks
-from bayesodds.inference.mcmc.chains import Chains
 from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
-from bayesodds.inference.mcmc.hmc import FIRST_TUNING, Tuning
 from bayesodds.inference.modes.mode import Modes, least_log_z
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import draw_pools
 from bayesodds.inference.modes.starts import Starts, find_starts
-from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, MOST_ERROR
-from bayesodds.numerics.weights import Floats
+from bayesodds.numerics.arrays import Points
 from bayesodds.targets.layout import Layout
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Target
@@ -45,18 +42,6 @@ def search_budget(target: Target) -> float:
     return BUDGET_NANOSECONDS / (target.cost + _OVERHEAD) / 2
 
 
-class Fit(NamedTuple):
-    """What a method learnt of the posterior, in the coordinates of the problem's `landscape`."""
-
-    proposal: Mixture
-    points: Floats
-    chains: Chains | None = None
-
-    @property
-    def tuning(self) -> Tuning:
-        return FIRST_TUNING if self.chains is None else self.chains.tuning
-
-
 @dataclass
 class Problem:
     """A bound model and what is asked of it. `posterior` is the user's own fit, if any."""
@@ -67,7 +52,6 @@ class Problem:
     posterior: Any
     report: Callable[[str], None]
     traced: Target | None = None  # the model, if it has been traced already
-    fit: Fit | None = None  # left by the last method that fitted a proposal
     spent: float = 0.0
     least_cost: float = 0.0  # of an evaluation, if the landscape's coordinates are expensive
 
@@ -161,7 +145,7 @@ class Problem:
     def _modes_of(self, target: Target) -> Modes:
         return self.modes if target is self.target else self.landscape.modes
 
-    def check_digits(self, target: Target, points: Floats) -> tuple[float, Checks]:
+    def check_digits(self, target: Target, points: Points) -> tuple[float, Checks]:
         """Return the error from the density's own digits at these draws, and the checks of them.
 
         `target` is `self.target` or the landscape's.
@@ -183,7 +167,7 @@ class Problem:
             "bounds": unresolved,
         }
 
-    def _necks(self, target: Target, points: Floats) -> list[str]:
+    def _necks(self, target: Target, points: Points) -> list[str]:
         names = target.layout.by_coordinate("name")
         return [
             f"the draws miss {neck.missed:.0%} or more of the posterior, in a funnel at one end of "
@@ -197,7 +181,7 @@ class Problem:
         target: Target,
         log_z: float,
         error: float,
-        points: Floats,
+        points: Points,
         diagnostics: dict[str, float],
         checks: Checks,
         grid: Grid | None = None,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
+from bayesodds.estimators.fit import Fit
 from bayesodds.estimators.importance import fit_proposal
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, Evidence
@@ -23,8 +24,8 @@ from bayesodds.inference.thresholds import LEAST_EFFECTIVE_RUNS, agree
 from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
 
 _FIRST_RUNS = 32
-_MOST_MODES = 8  # with more, patches are cheaper than a proposal for each
-_MOST_KEPT = 2**15  # particles, to fit patches to
+_MOST_MODES = 8  # with more, a Student-t mixture is cheaper than a proposal for each
+_MOST_KEPT = 2**15  # particles, to fit that mixture to
 
 
 class _Estimate(NamedTuple):
@@ -35,14 +36,14 @@ class _Estimate(NamedTuple):
 
 
 class _Tempering:
-    """The runs so far. A proposal that an earlier method left is used to sharpen them."""
+    """The runs so far. The proposal of an earlier method's `fit` is used to sharpen them."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fit: Fit | None) -> None:
         if not problem.layout.can_draw_prior:
             raise NotApplicableError(
                 "Method 'smc' needs priors that can be sampled. Use method 'auto'."
             )
-        self._problem, self._proposal = problem, problem.fit and problem.fit.proposal
+        self._problem, self._proposal = problem, fit and fit.proposal
         self._target = problem.landscape.target
         self._particles = Particles(problem.landscape, problem.rng)
         self._forget()
@@ -51,9 +52,9 @@ class _Tempering:
         dim = self._target.dim
         self._log_z, self._truncations = np.zeros(0), list[TruncatedImportance]()
         self._reservoir = Reservoir(DRAWS, dim, self._problem.rng)
-        self._kept, self._patched = np.zeros((0, dim)), 0
+        self._kept, self._fitted_to = np.zeros((0, dim)), 0
 
-    def _anchor(self, proposal: Mixture | StudentMixture | None) -> None:
+    def _truncate(self, proposal: Mixture | StudentMixture | None) -> None:
         if proposal is not None:
             rough = self._plain().log_z
             self._truncations.append(
@@ -70,7 +71,7 @@ class _Tempering:
         if first and few and self._proposal is None and self._plain().error > 2 * problem.goal:
             self._proposal = fit_proposal(problem)[0].proposal
         if first and few:
-            self._anchor(self._proposal)
+            self._truncate(self._proposal)
         for truncated in self._truncations:
             truncated.add(runs)
         problem.report(f"smc: {len(self._log_z):,} runs of {size:,} particles")
@@ -80,13 +81,13 @@ class _Tempering:
         for done in range(0, count, together):
             self._record(self._particles.run(min(together, count - done)))
 
-    def _patch(self) -> bool:
-        """Fit patches to the particles so far, unless there are hardly more than last time."""
-        if len(self._kept) <= 1.5 * self._patched:
+    def _refit(self) -> bool:
+        """Fit a mixture to the particles so far, unless there are hardly more than last time."""
+        if len(self._kept) <= 1.5 * self._fitted_to:
             return False
-        self._patched, frame = len(self._kept), self._particles.stages[-1].factor
+        self._fitted_to, frame = len(self._kept), self._particles.stages[-1].factor
         self._truncations = sorted(self._truncations, key=_worth)[:1]
-        self._anchor(fit_student_mixture(self._kept, frame, self._problem.rng))
+        self._truncate(fit_student_mixture(self._kept, frame, self._problem.rng))
         return True
 
     def _plain(self) -> _Estimate:
@@ -131,10 +132,10 @@ class _Tempering:
                 needed = best.runs * ((best.error / self._problem.goal) ** 2 - 1)
                 if needed <= 0 or affordable < max(count / 4, _FIRST_RUNS):
                     return
-                patched = needed > count / 2 and self._patch()
-                if needed > 2 * affordable and not patched:
+                refitted = needed > count / 2 and self._refit()
+                if needed > 2 * affordable and not refitted:
                     return
-                more = np.clip(1.1 * needed, _FIRST_RUNS, count if patched else 2 * count)
+                more = np.clip(1.1 * needed, _FIRST_RUNS, count if refitted else 2 * count)
                 self._add(int(min(more, affordable)))
 
     def result(self, budget: float) -> Evidence:
@@ -174,5 +175,5 @@ def _worth(truncated: TruncatedImportance) -> float:
     return truncated.share()[1] * np.sqrt(truncated.runs)
 
 
-def estimate(problem: Problem) -> Evidence:
-    return _Tempering(problem).result(problem.long_budget)
+def estimate(problem: Problem, fit: Fit | None = None) -> Evidence:
+    return _Tempering(problem, fit).result(problem.long_budget)

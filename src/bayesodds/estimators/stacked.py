@@ -19,6 +19,7 @@ from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.proposals.protocol import Proposal
 from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.thresholds import DENSITY_ERROR, EVEN_WEIGHT, MOST_FAILED_SHARE
+from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.batches import rows_of, set_rows
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
@@ -50,7 +51,7 @@ class Estimates(NamedTuple):
     largest_weight: Floats
 
 
-def _faults(target: Target, point: Array, seeds: Array) -> Array:
+def _faults(target: Target, point: Point, seeds: Array) -> Array:
     """Return the share of prior draws with each finding, then whether an index is too large."""
     findings = target.map(lambda seed: target.forwards(target.arguments, seed)[1], seeds)
     beyond = is_out_of_range(target.density, target.arguments, target.centring, point)

@@ -57,6 +57,6 @@ class Whitening:
         else:
             widths = np.where(chosen, 1.0, np.linalg.norm(modes.found[0].factor, axis=1))
             modes = replace(modes, found=find_modes(target, Starts(centres, widths)).found)
-        problem.landscape, problem.fit = replace(landscape, target=target, modes=modes), None
+        problem.landscape = replace(landscape, target=target, modes=modes)
         problem.least_cost = target.cost
         return problem

@@ -1,7 +1,11 @@
-"""The overlap between posterior and proposal draws: Meng and Wong's optimal bridge.
+"""The optimal bridge of Meng and Wong (1996).
 
-The posterior is warped into the transport's normal coordinates, and averaged there with its
-mirror image (Meng and Schilling's Warp-III), which removes what skewness is left.
+With w = likelihood x prior / proposal, and r the ratio of the two sides' effective sizes, Z solves
+
+    E_posterior[Z / (r w + Z)] = E_proposal[w / (r w + Z)].
+
+The posterior is warped into the transport's normal coordinates, and averaged there with its mirror
+image, which removes what skewness is left. That is Warp-III (Meng and Schilling, 2002).
 """
 
 from dataclasses import dataclass
@@ -19,33 +23,34 @@ from bayesodds.inference.proposals.protocol import log_ratio, pull, push
 from bayesodds.inference.proposals.transport import Transport
 from bayesodds.inference.sobol import REPLICATES
 from bayesodds.inference.thresholds import AGREEMENT, FOREIGN
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, log_mean_exp, normalise
 from bayesodds.targets.target import Target
 
 _MOST_CHECKED = 2**23  # numbers
 
 
-def _one_side(target: Target, transport: Transport, normals: Floats) -> Floats:
+def _one_side(target: Target, transport: Transport, normals: Points) -> Floats:
     points, log_proposal = push(transport, normals)
     return log_ratio(target.log_joints(points), log_proposal)
 
 
 def _measures(
-    transport: Transport, normals: Floats, sides: Floats, shape: tuple[int, ...]
+    transport: Transport, normals: Points, sides: Floats, shape: tuple[int, ...]
 ) -> Floats:
     """Return the log ratio, and beside it how far out each global lies, along a last axis."""
     reach = np.minimum(np.nan_to_num(transport.global_normals(normals)) ** 2, 6.0)
     return np.column_stack([sides - np.log(2), reach]).reshape(*shape[:2], -1)
 
 
-def measure_proposal(target: Target, transport: Transport, normals: Floats) -> Floats:
+def measure_proposal(target: Target, transport: Transport, normals: Points) -> Floats:
     """Measure log(warped posterior / proposal) at normals shaped (replicate, draw, dim)."""
     flat = normals.reshape(-1, target.dim)
     sides = np.logaddexp(_one_side(target, transport, flat), _one_side(target, transport, -flat))
     return _measures(transport, flat, sides, normals.shape)
 
 
-def measure_posterior(target: Target, transport: Transport, points: Floats) -> Floats:
+def measure_posterior(target: Target, transport: Transport, points: Points) -> Floats:
     """Measure the same at posterior points shaped (chain, draw, dim)."""
     flat = points.reshape(-1, target.dim)
     normals, log_proposal = pull(transport, flat)
@@ -141,7 +146,7 @@ def solve_bridge(of_posterior: Floats, of_proposal: Floats) -> Bridge:
 
 
 def check_draws(
-    target: Target, transport: Transport, points: Floats, rng: np.random.Generator
+    target: Target, transport: Transport, points: Points, rng: np.random.Generator
 ) -> Bridge:
     """Return a small bridge, to see whether points shaped (chain, draw, dim) follow the target.
 
@@ -150,7 +155,7 @@ def check_draws(
     transport, later = transport.with_heavy_tails(), points[:, points.shape[1] // 2 :]
     later = later[:, :: 1 + later.size // _MOST_CHECKED]
 
-    def measures(normals: Floats, shape: tuple[int, ...]) -> Floats:
+    def measures(normals: Points, shape: tuple[int, ...]) -> Floats:
         normals = np.nan_to_num(normals)
         ratios = np.maximum(_one_side(target, transport, normals), -1e100)
         parts = ratios, np.tanh(normals / 2), np.minimum(normals**2, 6.0)

@@ -13,6 +13,7 @@ from bayesodds.inference.thresholds import (
     LEAST_EFFECTIVE_SIZE,
     MOST_PARETO_K,
 )
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, effective_size, log_mean_exp, normalise
 
 # Sobol points even out terms up to about the 1024th largest, but not the excess of the top 32.
@@ -131,7 +132,7 @@ def chain_error(log_terms: Floats) -> float:
     return max(float(ratios.std() / np.sqrt(chain_size(ratios))), between)
 
 
-def worst_r_hat(points: Floats) -> float:
+def worst_r_hat(points: Points) -> float:
     """Return the largest split R-hat of points shaped (chain, draw, dim); infinite if stuck."""
     half = points.shape[1] // 2
     halves = np.concatenate([points[:, :half], points[:, -half:]])

@@ -1,4 +1,8 @@
-"""L-BFGS as one compiled loop."""
+"""L-BFGS (Liu and Nocedal, 1989) as one compiled loop, with optax's update.
+
+A step of rate a along the direction d is accepted if f(x - a d) <= f(x) - 1e-4 a d'grad f(x), which
+is Armijo's rule. benchmarks/kernels.py times this beside optax's own line search.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -9,7 +9,11 @@ import numpy as np
 
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.thresholds import MOST_MASS_AT_AN_EDGE
-from bayesodds.numerics.arrays import invert_triangle, triangle
+from bayesodds.numerics.arrays import (
+    Points,
+    invert_triangle,
+    triangle,
+)
 from bayesodds.numerics.weights import Floats, normalise
 from bayesodds.targets.target import Target
 
@@ -22,7 +26,7 @@ NEGLIGIBLE = 9e-5
 class Mesh:
     """Nodes at centre + factor @ sinh-stretched t, with each t evenly spaced from low to high."""
 
-    centre: Floats
+    centre: Points
     factor: Floats
     low: Floats
     high: Floats
@@ -40,7 +44,7 @@ class Mesh:
             np.cosh(t)
         ).sum(-1)
 
-    def log_claim(self, points: Floats) -> Floats:
+    def log_claim(self, points: Points) -> Floats:
         """Return how well the grid serves each point: the square of its nodes' density."""
         t = STRETCH * np.arcsinh((points - self.centre) @ invert_triangle(self.factor).T / STRETCH)
         indices = (t - self.low) / self.spacing
@@ -90,7 +94,7 @@ class Quadrature(NamedTuple):
     """`points` is flat. `log_mass` and the `Target.log_parts` have the grid's shape."""
 
     mesh: Mesh
-    points: Floats
+    points: Points
     parts: tuple[Floats, ...]
     log_mass: Floats
     error: float

@@ -13,6 +13,7 @@ from bayesodds.inference import quadrature
 from bayesodds.inference.diagnostics import replicate_error
 from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE, MOST_ERROR
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
@@ -31,7 +32,7 @@ class Anchor:
     `bias` is the part of the error that the groups share. `source(n)` gives n more draws a group.
     """
 
-    points: Floats
+    points: Points
     log_weights: Floats
     log_z: float
     error: float
@@ -50,14 +51,14 @@ class Anchor:
             )
 
 
-def _written(problem: Problem, points: Floats) -> Floats:
+def _written(problem: Problem, points: Points) -> Floats:
     return problem.landscape.restore(points.reshape(-1, points.shape[-1])).reshape(points.shape)
 
 
 def _from_chains(problem: Problem) -> Anchor | None:
     problem.target_se = min(problem.target_se, MOST_ERROR) / 2
     result = bridge.estimate(problem)
-    chains = problem.fit and problem.fit.chains
+    chains = result.fit.chains
     if not result.reliable or not chains:
         return None
 
@@ -84,8 +85,7 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
     share = found["ess"] * found["modes"] / found["evaluations"]
     if not result.reliable or share < 3 * LEAST_EFFECTIVE_SHARE:
         return _from_chains(problem)
-    assert problem.fit is not None
-    mixture, sobol = problem.fit.proposal, SobolNormals(target.dim, REPLICATES, problem.rng)
+    mixture, sobol = result.fit.proposal, SobolNormals(target.dim, REPLICATES, problem.rng)
 
     def source(count: int) -> tuple[Floats, Floats]:
         points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(count)]))

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from bayesodds.frontends.numpyro.parametric_density import ParametricDensity, turned
+from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, resample
@@ -38,7 +39,7 @@ def _probe(target: Target, parametric: ParametricDensity, rows: Any) -> tuple[Ar
     sites = redrawn(target, parametric)
     moved = np.isin(target.layout.by_coordinate("name"), sites)
 
-    def probe(values: Mapping[str, Array], seed: Array, point: Array) -> tuple[Array, Array, Array]:
+    def probe(values: Mapping[str, Array], seed: Array, point: Point) -> tuple[Array, Array, Array]:
         drawn = target.forwards(turned(target, values).arguments, seed)[0]
         other = jnp.where(moved, drawn, point)
         terms = dict(zip(target.layout.sites, turned(parametric.terms, values)(other), strict=True))

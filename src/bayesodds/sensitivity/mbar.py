@@ -11,6 +11,7 @@ from functools import reduce
 import numpy as np
 
 from bayesodds.inference.thresholds import MOST_REWEIGHTED_SHARE
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.blind_spots import probe_priors, redrawn
@@ -30,12 +31,12 @@ class MBAR:
         self._mixed: list[Floats] = []  # all the claims to each anchor's points
         self._uncancelled: list[Floats | float] = []
 
-    def _mix(self, points: Floats, first: int = 0) -> Floats:
+    def _mix(self, points: Points, first: int = 0) -> Floats:
         pairs = zip(self._cells[first:], self.anchors[first:], strict=True)
         terms = [self._parametric.moving_at(self._region.at(c), points) - a.log_z for c, a in pairs]
         return reduce(np.logaddexp, terms)
 
-    def _claims(self, points: Floats, first: int = 0) -> Floats:
+    def _claims(self, points: Points, first: int = 0) -> Floats:
         """Return the log of the anchors' summed claims to these points, from the `first` on."""
         grids = [anchor.grid for anchor in self.anchors[first:] if anchor.grid]
         if not grids:

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from bayesodds.inference.diagnostics import widening
 from bayesodds.inference.thresholds import LEAST_REWEIGHTED_SIZE, MOST_REWEIGHTED_SHARE
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.batches import batch_size, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, effective_size
@@ -26,9 +28,9 @@ _FLOOR = -1e300
 class Sums(NamedTuple):
     """By cell: the log of the largest weight and, in units of it, the groups' sums and squares."""
 
-    top: Any
-    groups: Any
-    squares: Any
+    top: Float[Any, " cell"]
+    groups: Float[Any, "group cell"]
+    squares: Float[Any, " cell"]
 
 
 class Verdict(NamedTuple):
@@ -80,7 +82,7 @@ def _add_slab(
 
 
 def weigh(
-    integrand: Integrand, plan: Plan, cells: Any, points: Floats, log_weights: Floats
+    integrand: Integrand, plan: Plan, cells: Any, points: Points, log_weights: Floats
 ) -> Sums:
     """Sum weight x integrand over points shaped (group, draw, dim), for each row of `cells`."""
     spare = ((0, 0), (0, -log_weights.shape[1] % _SLAB))

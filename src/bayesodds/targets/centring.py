@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float
 
+from bayesodds.numerics.arrays import Points, Vector
 from bayesodds.numerics.weights import Floats
 
 TAIL_ONSET = 2.0  # in prior scales
@@ -23,17 +25,17 @@ TAIL_ONSET = 2.0  # in prior scales
 class PriorShape(NamedTuple):
     """A rough description of each coordinate's prior. `heavy` is 1 for power-law tails."""
 
-    location: Any
-    scale: Any
-    heavy: Any
+    location: Float[Any, "*batch dim"]
+    scale: Float[Any, "*batch dim"]
+    heavy: Float[Any, "*batch dim"]
 
 
 class Centring(NamedTuple):
     """Where `active`, a coordinate's data are summarised as exp(pull x - precision x^2 / 2)."""
 
-    active: Any
-    precision: Any
-    pull: Any
+    active: Bool[Any, " dim"]
+    precision: Vector
+    pull: Vector
 
     @classmethod
     def as_written(cls, dim: int) -> "Centring":
@@ -44,7 +46,7 @@ class Centring(NamedTuple):
         squared = 1 / (1 + self.precision * scale**2)
         return squared * scale * (self.pull - self.precision * location), xp.sqrt(squared)
 
-    def restore(self, points: Floats, prior: PriorShape) -> Floats:
+    def restore(self, points: Points, prior: PriorShape) -> Floats:
         """Map points in the new coordinates to those as written."""
         with np.errstate(all="ignore"):
             shift, slope = self.affine(prior.location, prior.scale, np)
@@ -52,7 +54,7 @@ class Centring(NamedTuple):
             moves = np.where(prior.heavy, TAIL_ONSET * np.sinh(moves / TAIL_ONSET), moves)
             return np.where(self.active, prior.location + prior.scale * (shift + moves), points)
 
-    def convert(self, points: Floats, prior: PriorShape) -> Floats:
+    def convert(self, points: Points, prior: PriorShape) -> Floats:
         """Map points as written to the new coordinates."""
         with np.errstate(all="ignore"):
             shift, slope = self.affine(prior.location, prior.scale, np)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from bayesodds.errors import InputError, ModelError
-from bayesodds.numerics.arrays import Point, Scalar
+from bayesodds.numerics.arrays import Point, Points, Rows, Scalar
 from bayesodds.numerics.batches import batch_size, in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
@@ -116,7 +116,7 @@ class Target:
     def dim(self) -> int:
         return self.layout.dim
 
-    def at(self, point: Array) -> Density:
+    def at(self, point: Point) -> Density:
         """Return all that the model computes at a point. Unused parts cost nothing under jit."""
         given = self.arguments, self.centring, point
         found = self.density(*given)
@@ -129,13 +129,13 @@ class Target:
             log_joint=found.log_joint + cut, log_likelihood=found.log_likelihood + cut
         )
 
-    def log_joint(self, point: Array) -> Array:
+    def log_joint(self, point: Point) -> Scalar:
         return zero_if_nan(self.at(point).log_joint)
 
-    def log_prior(self, point: Array) -> Array:
+    def log_prior(self, point: Point) -> Scalar:
         return zero_if_nan(self.at(point).log_prior)
 
-    def log_likelihood(self, point: Array) -> Array:
+    def log_likelihood(self, point: Point) -> Scalar:
         return zero_if_nan(self.at(point).log_likelihood)
 
     def map(self, function: Callable[..., Any], *rows: Any, evaluations: int = 1) -> Any:
@@ -161,22 +161,22 @@ class Target:
     def _rounding_batch(self) -> int:
         return max(self._small_batch // 4, 1)
 
-    def log_joints(self, points: Floats) -> Floats:
+    def log_joints(self, points: Points) -> Floats:
         return in_batches(partial(_log_joints, self), points, self.batch)
 
-    def log_parts(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+    def log_parts(self, points: Points) -> tuple[Floats, Floats, Floats]:
         """Return the log prior, the log likelihood and the log Jacobian within the former."""
         return in_batches(partial(_log_parts, self), points, self.batch)
 
-    def scores(self, points: Floats) -> tuple[Floats, Floats]:
+    def scores(self, points: Points) -> tuple[Floats, Floats]:
         """Return the log joint and its gradient."""
         return in_batches(partial(_scores, self), points, self._small_batch)
 
-    def rounding_errors(self, points: Floats) -> tuple[Floats, Floats]:
+    def rounding_errors(self, points: Points) -> tuple[Floats, Floats]:
         """Return the log joint, and about how much of it is rounding error."""
         return in_batches(partial(_rounding_errors, self), points, self._rounding_batch)
 
-    def constrain(self, points: Floats, latents_only: bool = False) -> dict[str, Floats]:
+    def constrain(self, points: Points, latents_only: bool = False) -> dict[str, Floats]:
         """Return the values of the latent and deterministic sites, in that order."""
         names = [latent.name for latent in self.layout.latents]
         names += [] if latents_only else [name for name, _ in self.layout.deterministic]
@@ -187,12 +187,12 @@ class Target:
         values = in_batches(wanted, points, self.batch)
         return {name: values[name] for name in names if name in values}
 
-    def constrain_chains(self, points: Floats) -> dict[str, Floats]:
+    def constrain_chains(self, points: Points) -> dict[str, Floats]:
         """Like `constrain`, for points shaped (chain, draw, dim)."""
         values = self.constrain(points.reshape(-1, self.dim))
         return {name: v.reshape(points.shape[:2] + v.shape[1:]) for name, v in values.items()}
 
-    def prior_shapes(self, points: Floats) -> PriorShape:
+    def prior_shapes(self, points: Points) -> PriorShape:
         """Return the shape of each coordinate's prior, given the others."""
         return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)
 
@@ -218,12 +218,12 @@ class Target:
 
 
 @compiled("full")
-def _log_joints(target: Target, points: Array) -> Array:
+def _log_joints(target: Target, points: Rows) -> Array:
     return jax.vmap(target.log_joint)(points)
 
 
 @compiled("quick")
-def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
+def _log_parts(target: Target, points: Rows) -> tuple[Array, Array, Array]:
     density = jax.vmap(target.at)(points)
     return (
         zero_if_nan(density.log_prior),
@@ -233,18 +233,18 @@ def _log_parts(target: Target, points: Array) -> tuple[Array, Array, Array]:
 
 
 @compiled("full")
-def _scores(target: Target, points: Array) -> tuple[Array, Array]:
+def _scores(target: Target, points: Rows) -> tuple[Array, Array]:
     return jax.vmap(jax.value_and_grad(target.log_joint))(points)
 
 
 @compiled("least")
-def _values(target: Target, points: Array) -> tuple[dict[str, Array], PriorShape]:
+def _values(target: Target, points: Rows) -> tuple[dict[str, Array], PriorShape]:
     density = jax.vmap(target.at)(points)
     return density.values, density.prior_shape
 
 
 @compiled("least")
-def _rounding_errors(target: Target, points: Array) -> tuple[Array, Array]:
+def _rounding_errors(target: Target, points: Rows) -> tuple[Array, Array]:
     error = partial(rounding_error, target.density, target.arguments, target.centring)
     heights, errors = jax.vmap(error)(points)
     return zero_if_nan(heights), errors
@@ -256,6 +256,6 @@ def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
 
 
 @compiled("least")
-def _audit(target: Target, point: Array, seeds: Array) -> Array:
+def _audit(target: Target, point: Point, seeds: Array) -> Array:
     assert target.audit is not None
     return jax.vmap(partial(target.audit, target.arguments, point))(seeds)

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
 from bayesodds.inference.proposals.protocol import proposal_density
 from bayesodds.inference.proposals.transport import Transport
@@ -29,11 +30,11 @@ class ComponentState(NamedTuple):
     log posterior density in those coordinates.
     """
 
-    point: Any
-    normals: Any
-    mode: Any
-    height: Any
-    log_ratio: Any
+    point: Float[Any, "*batch width"]
+    normals: Float[Any, "*batch width"]
+    mode: Int[Any, "*batch"]
+    height: Float[Any, "*batch"]
+    log_ratio: Float[Any, "*batch"]
 
     def unless(self, condition: Array, other: "ComponentState") -> "ComponentState":
         """Return this state, or the other where the condition holds."""
@@ -48,7 +49,7 @@ class ComponentState(NamedTuple):
 class State(NamedTuple):
     """The index of each chain, and states with the leading axes (model, chain)."""
 
-    index: Any
+    index: Int[Any, " chain"]
     positions: ComponentState
 
 

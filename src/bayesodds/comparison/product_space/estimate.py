@@ -12,6 +12,7 @@ from bayesodds.comparison.product_space.pseudo_priors import PseudoPrior
 from bayesodds.comparison.product_space.sampler import PilotRun, Sampler
 from bayesodds.errors import InputError
 from bayesodds.estimators import auto, bridge, exact, importance
+from bayesodds.estimators.fit import fit_of
 from bayesodds.estimators.problem import BUDGET_NANOSECONDS, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.diagnostics import widening, worst_r_hat
@@ -52,7 +53,7 @@ def check_size(problems: list[Problem]) -> None:
 
 
 def pilot(problem: Problem) -> Evidence:
-    """Estimate log Z by a method that leaves a fitted proposal in `problem.fit`."""
+    """Estimate log Z by a method that also returns a fitted proposal, if there are parameters."""
     if problem.target.dim == 0:
         return exact.estimate(problem)
     return auto.first_reliable(problem, [importance.estimate, bridge.estimate])
@@ -122,7 +123,7 @@ def _in_groups(points: Floats) -> Floats:
 def _with_draws(result: Evidence, problem: Problem, sampler: Sampler, model: int) -> Evidence:
     """Replace the pilot's draws by those of the chains."""
     active, inactive = (_in_groups(sampler.points(model, on)) for on in (True, False))
-    if problem.fit is None or active.shape[1] < 4:
+    if not problem.target.dim or active.shape[1] < 4:
         return result
     target, r_hat = problem.landscape.target, worst_r_hat(active)
     doubts = [f"the chains disagree about the parameters (R-hat {r_hat:.2f})"] * (
@@ -152,7 +153,8 @@ def run(
     """Sample the product space of the models in `pilots`, each of which has a finite log Z."""
     report("compiling the product space")
     pilot_runs = [
-        PilotRun(problems[n], pseudo_priors[n], found.log_z) for n, found in pilots.items()
+        PilotRun(problems[n], pseudo_priors[n], found.log_z, fit_of(found))
+        for n, found in pilots.items()
     ]
     sampler = Sampler(KERNELS[method], pilot_runs, rng)
     index, failures = _sample(sampler, pilots, pilot_runs[0].problem.goal, report)

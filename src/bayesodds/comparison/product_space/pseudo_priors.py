@@ -11,10 +11,12 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bayesodds.errors import InputError, NotApplicableError, suggest
+from bayesodds.estimators.fit import Fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.frontends.binding import BoundModel, bind, data_taken
 from bayesodds.frontends.numpyro.build import build_target, flattener
 from bayesodds.frontends.numpyro.traced_function import TracedFunction
+from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.weights import Floats
 from bayesodds.options import PSEUDO_PRIOR_NAMES
 from bayesodds.targets.findings import raise_findings
@@ -26,15 +28,15 @@ _PROBES = 2048
 class PseudoPrior(NamedTuple):
     """Both work on the problem's `landscape`. A draw outside the model's support is NaN."""
 
-    draw: Callable[[int], Floats]
+    draw: Callable[[int, Fit | None], Floats]  # so many, given the fit of the pilot run
     log_density: Callable[[Target, Array], Array] | None = None  # None: that of the fit
 
 
-def _draw_from_fit(problem: Problem, count: int) -> Floats:
-    if problem.fit is None:
+def _draw_from_fit(problem: Problem, count: int, fit: Fit | None) -> Floats:
+    if fit is None:
         return np.zeros((count, 0))
     normals = problem.rng.normal(size=(count, problem.target.dim))
-    return problem.fit.proposal.sample(normals, problem.rng)
+    return fit.proposal.sample(normals, problem.rng)
 
 
 def _check_draws(target: Target, problem: Problem, what: str) -> None:
@@ -54,13 +56,13 @@ def _check_draws(target: Target, problem: Problem, what: str) -> None:
 def _true_prior(problem: Problem) -> PseudoPrior:
     _check_draws(problem.target, problem, "prior")
 
-    def draw(count: int) -> Floats:
+    def draw(count: int, _: Fit | None) -> Floats:
         return problem.landscape.convert(problem.target.prior_draws(count, problem.rng)[0])
 
     return PseudoPrior(draw, Partial(Target.log_prior))
 
 
-def _log_guide(guide: Target, flatten: TracedFunction, target: Target, point: Array) -> Array:
+def _log_guide(guide: Target, flatten: TracedFunction, target: Target, point: Point) -> Array:
     here = target.at(point)
     there = guide.at(flatten({site.name: here.values[site.name] for site in guide.layout.latents}))
     value = there.log_prior - there.log_jacobian + here.log_jacobian
@@ -89,7 +91,7 @@ def _prior_of(other: BoundModel, problem: Problem) -> PseudoPrior:
     if np.isnan(draw_as_written(_PROBES)).any(axis=1).mean() > 0.9:
         raise InputError("The pseudo-prior lies almost wholly outside the parameters' support.")
     return PseudoPrior(
-        lambda count: problem.landscape.convert(draw_as_written(count)),
+        lambda count, _: problem.landscape.convert(draw_as_written(count)),
         Partial(_log_guide, guide, flattener(other, guide.layout)),
     )
 

@@ -11,6 +11,7 @@ from jax import Array
 
 from bayesodds.comparison.product_space.component import Component, ComponentState, State
 from bayesodds.comparison.product_space.pseudo_priors import PseudoPrior
+from bayesodds.estimators.fit import Fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.inference.mcmc.chains import CHAINS
 from bayesodds.inference.mcmc.draws import Thinned
@@ -31,6 +32,10 @@ class PilotRun(NamedTuple):
     problem: Problem
     pseudo_prior: PseudoPrior
     log_z: float
+    fit: Fit | None
+
+    def draw(self, count: int) -> Floats:
+        return self.pseudo_prior.draw(count, self.fit)
 
 
 @compiled("quick", static_argnums=0)
@@ -65,10 +70,10 @@ def _locate(offered: bool, component: Component, points: Array) -> ComponentStat
 
 def _component(pilot_run: PilotRun) -> Component:
     problem, log_weight = pilot_run.problem, np.float64(-pilot_run.log_z)
-    if problem.fit is None:
+    if pilot_run.fit is None:
         return Component(problem.target, None, None, log_weight)
     proposals = PytreeSwitch.of(
-        [part.with_heavy_tails() for part in problem.fit.proposal.components]
+        [part.with_heavy_tails() for part in pilot_run.fit.proposal.components]
     )
     return Component(
         problem.landscape.target, proposals, pilot_run.pseudo_prior.log_density, log_weight
@@ -93,7 +98,7 @@ class Sampler:
         )
         self.least_blocks = int(np.ceil(least / (BLOCK * self.chains)))
 
-        fits = [pilot_run.problem.fit for pilot_run in pilot_runs]
+        fits = [pilot_run.fit for pilot_run in pilot_runs]
         tunings = Tuning(*np.array([fit.tuning if fit else FIRST_TUNING for fit in fits], float).T)
         self._tuning = tunings._replace(step=np.where([f is None for f in fits], 1.0, tunings.step))
         self._state = self._start()
@@ -125,11 +130,11 @@ class Sampler:
         """Begin in equilibrium: active models at their pilots' draws, the others at their own."""
         index = self._rng.permutation(max(self.chains, len(self._components)))[: self.chains]
         index %= len(self._components)
-        points = [pilot_run.pseudo_prior.draw(self.chains) for pilot_run in self._pilot_runs]
-        for model, (problem, *_) in enumerate(self._pilot_runs):
-            if problem.fit is not None:
+        points = [pilot_run.draw(self.chains) for pilot_run in self._pilot_runs]
+        for model, fit in enumerate(run.fit for run in self._pilot_runs):
+            if fit is not None:
                 active = index == model
-                points[model][active] = self._rng.choice(problem.fit.points, active.sum())
+                points[model][active] = self._rng.choice(fit.points, active.sum())
         return State(index, self._positions(points, offered=False))
 
     def _run(self) -> tuple[np.ndarray, Floats, Floats]:
@@ -138,9 +143,7 @@ class Sampler:
             lambda part: part.reshape(len(part), BLOCK, self.chains, *part.shape[2:]).swapaxes(
                 0, 1
             ),
-            self._positions(
-                [pilot_run.pseudo_prior.draw(count) for pilot_run in self._pilot_runs], True
-            ),
+            self._positions([pilot_run.draw(count) for pilot_run in self._pilot_runs], True),
         )
         seed = self._rng.integers(2**63)
         (self._state, self._tuning), visited = jax.device_get(

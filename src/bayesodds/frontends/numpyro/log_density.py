@@ -30,6 +30,7 @@ from bayesodds.frontends.numpyro.enumeration import (
 )
 from bayesodds.frontends.numpyro.improper import prior_of
 from bayesodds.frontends.numpyro.recentring import place_centred
+from bayesodds.numerics.arrays import Point
 from bayesodds.targets.centring import Centring, PriorShape
 from bayesodds.targets.density import Density
 from bayesodds.targets.layout import Layout
@@ -83,12 +84,12 @@ def _placer(parts: dict[str, tuple[Array, Centring | None]]) -> Callable[[Site],
     return place_site
 
 
-def _placed_as_written(call: Call, layout: Layout, point: Array) -> Runnable:
+def _placed_as_written(call: Call, layout: Layout, point: Point) -> Runnable:
     return handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, None))))
 
 
 def audit_enumeration(
-    call: Call, layout: Layout, arguments: list[Any], point: Array, seed: Array
+    call: Call, layout: Layout, arguments: list[Any], point: Point, seed: Array
 ) -> Array:
     """Return two log densities that agree if the discrete latents can be summed out."""
     model = _placed_as_written(call, layout, point)
@@ -96,13 +97,13 @@ def audit_enumeration(
 
 
 def draw_discrete(
-    call: Call, layout: Layout, arguments: list[Any], point: Array, key: Array
+    call: Call, layout: Layout, arguments: list[Any], point: Point, key: Array
 ) -> dict[str, Array]:
     """Draw the summed-out sites from their posterior, given the continuous ones."""
     return sum_in(_placed_as_written(call, layout, point), arguments, layout, key)
 
 
-def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Array) -> list[Array]:
+def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Point) -> list[Array]:
     """Return the log joint at a point as written, split by site where that is possible."""
     if layout.discrete or not layout.latents:
         return [evaluate(call, layout, arguments, None, point).log_joint]
@@ -112,7 +113,7 @@ def log_terms(layout: Layout, call: Call, arguments: list[Any], point: Array) ->
 
 @jax.named_scope(TESTED)
 def evaluate(
-    call: Call, layout: Layout, arguments: list[Any], centring: Centring | None, point: Array
+    call: Call, layout: Layout, arguments: list[Any], centring: Centring | None, point: Point
 ) -> Density:
     """Run the model at `point`, with any discrete latents summed out."""
     model = handlers.substitute(call.run, substitute_fn=_placer(layout.split((point, centring))))

@@ -13,7 +13,7 @@ from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.log_density import log_terms
 from bayesodds.frontends.numpyro.traced_function import TracedFunction
-from bayesodds.numerics.arrays import Point, Scalar
+from bayesodds.numerics.arrays import Point, Points, Scalar
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
@@ -59,29 +59,29 @@ class ParametricDensity:
         terms = zip(turned(self.terms, values)(point), self.reads, strict=True)
         return zero_if_nan(sum((term for term, reads in terms if reads == names), jnp.zeros(())))
 
-    def _sum(self, moving_only: bool, values: Mapping[str, Any], point: Array) -> Array:
+    def _sum(self, moving_only: bool, values: Mapping[str, Any], point: Point) -> Array:
         terms = zip(turned(self.terms, values)(point), self.moving, strict=True)
         return zero_if_nan(
             sum((term for term, moves in terms if moves or not moving_only), jnp.zeros(()))
         )
 
-    def log_joint(self, values: Mapping[str, Any], point: Array) -> Array:
+    def log_joint(self, values: Mapping[str, Any], point: Point) -> Array:
         return self._sum(False, values, point)
 
-    def log_moving(self, values: Mapping[str, Any], point: Array) -> Array:
+    def log_moving(self, values: Mapping[str, Any], point: Point) -> Array:
         """Return the log joint, less the terms that the values cannot change."""
         return self._sum(True, values, point)
 
-    def _at(self, moving_only: bool, values: Mapping[str, Any], points: Floats) -> Floats:
+    def _at(self, moving_only: bool, values: Mapping[str, Any], points: Points) -> Floats:
         function = partial(_at_points, self, moving_only, values)
         rows = points.reshape(-1, points.shape[-1])
         return in_batches(function, rows, self.terms.batch).reshape(points.shape[:-1])
 
-    def joint_at(self, values: Mapping[str, Any], points: Floats) -> Floats:
+    def joint_at(self, values: Mapping[str, Any], points: Points) -> Floats:
         """Like `log_joint`, for a NumPy array of points."""
         return self._at(False, values, points)
 
-    def moving_at(self, values: Mapping[str, Any], points: Floats) -> Floats:
+    def moving_at(self, values: Mapping[str, Any], points: Points) -> Floats:
         return self._at(True, values, points)
 
 

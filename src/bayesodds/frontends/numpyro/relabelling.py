@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from bayesodds.frontends.numpyro.traced_function import TracedFunction
-from bayesodds.numerics.arrays import Point
+from bayesodds.numerics.arrays import Point, Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.density import Density
 from bayesodds.targets.program import Program
@@ -50,7 +50,7 @@ class Symmetry:
         return self.flatten.rows(self.permuted(values, orders))
 
 
-def _log_densities(target: Target, points: Floats) -> Floats:
+def _log_densities(target: Target, points: Points) -> Floats:
     """Return the prior's and the likelihood's, of the model's own parameters."""
     log_prior, log_likelihood, log_jacobian = target.log_parts(points)
     with np.errstate(invalid="ignore"):
@@ -66,7 +66,7 @@ def candidate_axes(target: Target) -> dict[int, list[Axis]]:
     return by_count
 
 
-def find_symmetry(target: Target, flatten: TracedFunction, points: Floats) -> Symmetry | None:
+def find_symmetry(target: Target, flatten: TracedFunction, points: Points) -> Symmetry | None:
     """Test at these points a swap and a rotation of the labels, which generate all the rest."""
     values, expected = target.constrain(points, latents_only=True), _log_densities(target, points)
     for count, axes in sorted(candidate_axes(target).items(), reverse=True):
@@ -100,7 +100,7 @@ def log_chance_of_order(scores: Array) -> Array:
     return jnp.minimum(scores - jax.lax.cumlogsumexp(scores), 0.0).sum()
 
 
-def fold(target: Target, symmetry: Symmetry, near_mode: Floats) -> Target | None:
+def fold(target: Target, symmetry: Symmetry, near_mode: Points) -> Target | None:
     """Return a target of the same Z whose components are, softly, in order."""
     if (key := _choose_key(symmetry, target.constrain(near_mode, latents_only=True))) is None:
         return None

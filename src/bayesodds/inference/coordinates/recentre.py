@@ -13,6 +13,7 @@ from bayesodds.inference.coordinates.tail_bijector import (
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.starts import Starts
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.centring import Centring
 from bayesodds.targets.target import Target
@@ -27,14 +28,14 @@ class Landscape:
     written: Target
     bijector: TailBijector | None = None
 
-    def convert(self, points: Floats, centring: Centring | None = None) -> Floats:
+    def convert(self, points: Points, centring: Centring | None = None) -> Floats:
         """Map points as written to these coordinates, or to those with another centring."""
         centring = jax.device_get(centring or self.target.centring)
         if centring.active.any():
             points = centring.convert(points, self.written.prior_shapes(points))
         return points if self.bijector is None else self.bijector.inverse(points)
 
-    def restore(self, points: Floats) -> Floats:
+    def restore(self, points: Points) -> Floats:
         """Undo `convert`."""
         centring = jax.device_get(self.target.centring)
         plain = points if self.bijector is None else self.bijector.forward(points)

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool
 
 from bayesodds.inference.modes.mode import Mode
-from bayesodds.numerics.arrays import Point
+from bayesodds.numerics.arrays import Point, Points, Vector
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.density import Density
 from bayesodds.targets.target import Target
@@ -19,15 +20,15 @@ _FAR, _LEAST_FALL = 300.0, 20.0
 class TailBijector(NamedTuple):
     """Where `active`, x = centre + width sinh(u / 2)."""
 
-    active: Any
-    centre: Any
-    width: Any
+    active: Bool[Any, " dim"]
+    centre: Vector
+    width: Vector
 
     def forward(self, points: Any, xp: Any = np) -> Any:
         angles = xp.where(self.active, points, 0.0) / 2
         return xp.where(self.active, self.centre + self.width * xp.sinh(angles), points)
 
-    def inverse(self, points: Floats) -> Floats:
+    def inverse(self, points: Points) -> Floats:
         return np.where(self.active, 2 * np.arcsinh((points - self.centre) / self.width), points)
 
 

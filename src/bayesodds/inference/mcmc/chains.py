@@ -1,4 +1,9 @@
-"""Our own posterior draws: HMC that alternates with refitting the transport it runs in."""
+"""Our own posterior draws: HMC that alternates with refitting the transport it runs in.
+
+The chains sample f(T(z)) |det T'(z)| over z, which is nearly standard normal if the transport T
+fits (Parno and Marzouk, 2018). benchmarks/kernels.py times this beside BlackJAX's window
+adaptation.
+"""
 
 from collections.abc import Callable
 
@@ -20,6 +25,7 @@ from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.proposals.protocol import pull, push
 from bayesodds.inference.proposals.transport import Transport, gaussian
 from bayesodds.inference.thresholds import MOST_DIVERGENT_SHARE, MOST_R_HAT
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -34,7 +40,7 @@ class Chains:
         self,
         target: Target,
         transport: Transport,
-        points: Floats,
+        points: Points,
         rng: np.random.Generator,
         report: Callable[[str], None],
         budget: float,

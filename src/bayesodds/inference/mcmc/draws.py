@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from bayesodds.inference.proposals.transport import Transport
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 
 
@@ -34,7 +35,7 @@ class Thinned:
         self.kept, self.seen = np.zeros((0, 0, 0)), 0
         self._most, self._stride = most, 1
 
-    def add(self, points: Floats) -> None:
+    def add(self, points: Points) -> None:
         due = points[:, -self.seen % self._stride :: self._stride]
         self.kept = np.concatenate([self.kept, due], axis=1) if self.seen else due
         self.seen += points.shape[1]

@@ -5,6 +5,7 @@ import numpy as np
 from bayesodds.inference.proposals.fit import fit_parts
 from bayesodds.inference.proposals.protocol import Scored, pull, push
 from bayesodds.inference.proposals.transport import Transport, assemble
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -18,9 +19,9 @@ def _fit(target: Target, for_globals: Scored, for_locals: Scored) -> Transport |
 
 def fit_to_chains(
     target: Target,
-    points: Floats,
+    points: Points,
     log_joint: Floats,
-    scores: Floats,
+    scores: Points,
     previous: Transport | None,
     rng: np.random.Generator,
 ) -> Transport | None:

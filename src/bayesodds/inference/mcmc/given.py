@@ -10,6 +10,7 @@ from bayesodds.inference.diagnostics import worst_r_hat
 from bayesodds.inference.mcmc.fit_to_chains import fit_to_chains
 from bayesodds.inference.modes.mode import Mode, nearest_modes
 from bayesodds.inference.thresholds import MOST_R_HAT_OF_FEW
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.layout import Layout
 from bayesodds.targets.target import Target
@@ -63,7 +64,7 @@ class GivenDraws:
     """Implements `Draws`. The first half of each chain fits the transport; the second is used."""
 
     def __init__(
-        self, target: Target, points: Floats, modes: list[Mode], rng: np.random.Generator
+        self, target: Target, points: Points, modes: list[Mode], rng: np.random.Generator
     ) -> None:
         half = points.shape[1] // 2
         self._points, self._modes = points, modes

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from bayesodds.inference.proposals.transport import Transport
 from bayesodds.numerics.compiling import compiled
@@ -46,10 +47,10 @@ FIRST_TUNING = Tuning(step=0.3, duration=np.pi / 2, most_steps=12, acceptance=0.
 class Block(NamedTuple):
     """Leading axes are (iteration, chain), but `step` is final and `leaps` a total a chain."""
 
-    normals: Any
-    divergent: Any
-    step: Any
-    leaps: Any
+    normals: Float[Any, "iteration chain dim"]
+    divergent: Bool[Any, "iteration chain"]
+    step: Float[Any, ""]
+    leaps: Int[Any, ""]
 
 
 def start(normals: Array, log_density: Callable[[Array], Array]) -> Any:

@@ -27,7 +27,7 @@ class Start(NamedTuple):
     independent: bool = True
 
 
-def _same_mode(target: Target, mode: Mode, centre: Floats, log_width: Floats, peak: float) -> bool:
+def _same_mode(target: Target, mode: Mode, centre: Points, log_width: Points, peak: float) -> bool:
     narrower = np.log(mode.widths) - log_width
     contrast = abs(peak - mode.peak) > 1.0 and (np.sign(peak - mode.peak) * narrower).max() > 1.5
     if mode.distance(centre) < 2.0 and not contrast:
@@ -43,7 +43,7 @@ def _same_mode(target: Target, mode: Mode, centre: Floats, log_width: Floats, pe
 
 
 def _record(
-    target: Target, modes: list[Mode], centres: Floats, log_widths: Floats, heights: Floats
+    target: Target, modes: list[Mode], centres: Points, log_widths: Points, heights: Floats
 ) -> None:
     """Count each optimum toward the mode that it repeats, or add it as a new one."""
     peaks, known = target.log_joints(centres) if len(centres) else heights, len(modes)
@@ -64,7 +64,7 @@ def _record(
     modes.sort(key=lambda mode: -mode.log_mass)
 
 
-def alike(widths: Floats, others: Floats) -> bool:
+def alike(widths: Points, others: Floats) -> bool:
     return bool(abs(np.log(widths / others).mean()) < 0.7)
 
 

@@ -1,4 +1,4 @@
-"""Climb from many points at once, and measure the mode that is reached.
+"""Optimise from many points at once, and take the Laplace approximation at each optimum.
 
 The density is smoothed first: we maximise its mean over four points round a centre, plus the
 log volume they span. Unlike the joint mode, that optimum stays in the bulk of a hierarchical
@@ -16,7 +16,7 @@ from jaxtyping import Float
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
-from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.arrays import Point, Points, Rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target, zero_if_nan
@@ -33,7 +33,7 @@ def _corners(dim: int) -> Floats:
 
 @compiled("quick")
 def climb(
-    target: Target, metric: Array, centres: Array, log_widths: Array, scales: Array, slack: Array
+    target: Target, metric: Array, centres: Rows, log_widths: Array, scales: Array, slack: Array
 ) -> tuple[Array, Array, Array]:
     """Improve each start for a few steps, in units of its `scales` times the shared `metric`.
 
@@ -42,7 +42,7 @@ def climb(
     corners = _corners(target.dim)
 
     def climb_one(centre: Array, log_width: Array, scale: Array, left_out: Array) -> Any:
-        def height(point: Array) -> Array:
+        def height(point: Point) -> Array:
             density = target.at(point)
             return zero_if_nan(density.log_joint - (left_out * density.site_priors).sum())
 
@@ -70,7 +70,7 @@ def compile_ahead(target: Target, starts: int) -> None:
     climb.ahead(target, np.eye(target.dim), *state, no_slack(target, starts))
 
 
-def profile(target: Target, points: Floats, widths: Floats, axis: int, batch: int) -> Floats:
+def profile(target: Target, points: Points, widths: Points, axis: int, batch: int) -> Floats:
     """Climb from each point in all coordinates but one, `batch` points at a time."""
     scales, ends = np.where(np.arange(target.dim) == axis, 0.0, widths), []
     for first in range(0, len(points), batch):
@@ -80,7 +80,7 @@ def profile(target: Target, points: Floats, widths: Floats, axis: int, batch: in
     return np.concatenate(ends)[: len(points)]
 
 
-def probe_widths(target: Target, centre: Floats, steps: Floats) -> Floats:
+def probe_widths(target: Target, centre: Points, steps: Floats) -> Floats:
     """Return the multiple of each step at which the density has fallen on both sides."""
     multiples = 2.0 ** np.arange(48)
     moves = np.concatenate([[0.0], multiples, -multiples])[:, None, None] * steps
@@ -102,7 +102,7 @@ def gaussian_from_secants(
     return factor, (vectors / lengths[..., None, :]).mT / widths[..., None, :], lengths
 
 
-def measure_mode(target: Target, centre: Floats, log_width: Floats, height: float) -> Mode:
+def measure_mode(target: Target, centre: Points, log_width: Points, height: float) -> Mode:
     """Measure curvature by differences of the gradient, a width apart to step over kinks."""
     log_width = np.clip(log_width, -300, 300)
     width = np.exp(log_width)
@@ -125,7 +125,7 @@ def measure_mode(target: Target, centre: Floats, log_width: Floats, height: floa
 
 
 def converge(
-    target: Target, points: Floats, scales: Floats, widths: Floats
+    target: Target, points: Points, scales: Floats, widths: Points
 ) -> tuple[Floats, Floats, Floats]:
     """Climb from all points until those that could matter have stopped. Returns the best first."""
     centres, log_widths, metric = points, np.log(widths), np.eye(target.dim)

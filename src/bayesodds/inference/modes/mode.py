@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesodds.numerics.arrays import Points, Square, Vector
 from bayesodds.numerics.weights import Floats
 
 
@@ -12,9 +13,9 @@ from bayesodds.numerics.weights import Floats
 class Mode:
     """A Gaussian with covariance `factor @ factor.T`, and the rough log mass under it."""
 
-    centre: Floats
-    factor: Floats
-    unfactor: Floats
+    centre: Vector
+    factor: Square
+    unfactor: Square
     log_mass: float
     peak: float  # the log density at the centre
     hits: int = 1
@@ -26,7 +27,7 @@ class Mode:
         """Of each coordinate, given the others."""
         return 1 / np.linalg.norm(self.unfactor, axis=0)
 
-    def distance(self, points: Floats) -> Floats:
+    def distance(self, points: Points) -> Floats:
         """Return Mahalanobis distances from the centre."""
         return np.linalg.norm((points - self.centre) @ self.unfactor.T, axis=-1)
 
@@ -47,7 +48,7 @@ class Modes:
     left_out: float = 0.0
 
 
-def nearest_modes(modes: list[Mode], points: Floats) -> np.ndarray:
+def nearest_modes(modes: list[Mode], points: Points) -> np.ndarray:
     """Return the index of the mode whose Gaussian is highest at each point."""
     depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]
     return np.argmin(depths, axis=0)

@@ -18,6 +18,7 @@ from bayesodds.inference.thresholds import (
     MOST_MODES,
     NEGLIGIBLE_MODE,
 )
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -71,7 +72,7 @@ class _Search(Catalogue):
             if not any(alike(m.widths, twin.widths) for m in near):
                 self.modes[:] = sorted([*self.modes, twin], key=lambda m: -m.log_mass)
 
-    def _scan_from(self, mode: Mode, pool: Floats) -> None:
+    def _scan_from(self, mode: Mode, pool: Points) -> None:
         target, thorough = self.target, mode is self.modes[0] and self._budget != 0
         self._add_concentric(mode)
         scan = scans.across_the_prior(target, pool, mode.centre)
@@ -85,7 +86,7 @@ class _Search(Catalogue):
             if not self.unconverged:
                 self._climb_every_peak(mode, int(axis), np.union1d(scan.values[axis], ends))
 
-    def scan(self, pool: Floats) -> None:
+    def scan(self, pool: Points) -> None:
         """Look along the axes through each mode, and through those which that turns up."""
         while len(pool) and not self.unconverged:
             # With too many modes to list, the heaviest must still be shown to be the heaviest.

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.layout import Layout
 
@@ -27,7 +28,7 @@ def _slack(layout: Layout, starts: int) -> Floats:
 
 
 def temper_the_prior(
-    lap: Callable[..., Any], layout: Layout, centres: Floats, widths: Floats
+    lap: Callable[..., Any], layout: Layout, centres: Points, widths: Points
 ) -> tuple[Floats, Floats]:
     """Climb from modes, shaped (..., start, dim), and return the ends and their widths.
 

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from bayesodds.inference.modes.mode import Mode
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -60,7 +61,7 @@ def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
     return [(sizes[s.argmax()], s.max() - masses[own]) for s in sides if np.isfinite(s.max())]
 
 
-def along_axes(target: Target, centre: Floats, axes: np.ndarray, values: Floats) -> Floats:
+def along_axes(target: Target, centre: Points, axes: np.ndarray, values: Floats) -> Floats:
     """Return the heights as each of these axes of a point takes its row of values."""
     every, which, heights = values.ravel(), np.repeat(axes, values.shape[1]), []
     for start in range(0, len(every), size := max(_MOST_NUMBERS // target.dim, 1)):
@@ -77,7 +78,7 @@ class Scan(NamedTuple):
     heights: Float[np.ndarray, "dim value"]
 
 
-def across_the_prior(target: Target, pool: Floats, centre: Floats) -> Scan:
+def across_the_prior(target: Target, pool: Points, centre: Points) -> Scan:
     values = np.quantile(pool, (np.arange(_SCANNED) + 0.5) / _SCANNED, axis=0)
     # A narrow prior far from the mode leaves no value in the valley between them.
     halfway = (np.median(values, axis=0) + centre) / 2

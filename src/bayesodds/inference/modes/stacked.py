@@ -12,6 +12,7 @@ from bayesodds.inference.modes.prior_tempering import temper_the_prior
 from bayesodds.inference.modes.scans import is_unexplained
 from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
+from bayesodds.numerics.arrays import Points, Rows
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
 from bayesodds.targets.target import Target
@@ -19,16 +20,16 @@ from bayesodds.targets.target import Target
 _MOST_LAPS = 8
 
 
-def standardise(fits: Gaussian, points: Floats) -> Floats:
+def standardise(fits: Gaussian, points: Points) -> Floats:
     """Return points, shaped (data set, point, dim), in the units of each set's Gaussian."""
     return np.asarray((points - fits.centre[:, None]) @ fits.unfactor.mT)
 
 
-def _scores(target: Target, points: Array) -> Array:
+def _scores(target: Target, points: Rows) -> Array:
     return target.map(jax.grad(target.log_joint), points)
 
 
-def _measure(stack: Stack, centres: Floats, widths: Floats) -> Gaussian:
+def _measure(stack: Stack, centres: Points, widths: Points) -> Gaussian:
     dim = centres.shape[1]
     steps = widths[:, None] * np.eye(dim)
     scores = stack.map(_scores, 2 * dim, (), centres[:, None] + np.hstack([-steps, steps]))
@@ -50,11 +51,11 @@ def _climb(target: Target, *starts: Array) -> Any:
     return climb.function(target, np.eye(target.dim), *starts)
 
 
-def _lap(stack: Stack, centres: Floats, *others: Floats) -> Any:
+def _lap(stack: Stack, centres: Points, *others: Floats) -> Any:
     return stack.map(_climb, CORNER_COUNT * centres.shape[1], (), centres, *others)
 
 
-def log_joints(target: Target, points: Array) -> Array:
+def log_joints(target: Target, points: Rows) -> Array:
     return target.map(target.log_joint, points)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesodds.errors import ModelError
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.findings import raise_findings
 from bayesodds.targets.indices import check_indices
@@ -20,7 +21,7 @@ class Starts:
     `log_lost` is the part of Z that prior draws suggest where the prior's density is not finite.
     """
 
-    points: Floats
+    points: Points
     scale: Floats
     log_lost: float = -np.inf
 

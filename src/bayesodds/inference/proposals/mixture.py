@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesodds.inference.proposals.protocol import log_ratio, pull, push
 from bayesodds.inference.proposals.transport import Transport
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, log_mean_exp
 from bayesodds.targets.target import Target
 
@@ -22,13 +23,13 @@ class Mixture:
         dim = len(self.components[0].order)
         return len(self.components) * (500 + 50 * dim + 0.1 * dim**2)
 
-    def _log_densities(self, points: Floats) -> Floats:
+    def _log_densities(self, points: Points) -> Floats:
         return np.stack([pull(part.with_heavy_tails(), points)[1] for part in self.components])
 
-    def log_density(self, points: Floats) -> Floats:
+    def log_density(self, points: Points) -> Floats:
         return log_mean_exp(self._log_densities(points), axis=0)
 
-    def draw(self, normals: Floats) -> tuple[Floats, Floats, Floats]:
+    def draw(self, normals: Points) -> tuple[Floats, Floats, Floats]:
         """Return points, the mixture's log density, and that of each point's own component.
 
         The leading axes are (component, row).
@@ -43,7 +44,7 @@ class Mixture:
         every[np.arange(len(heavy)), np.arange(len(heavy))] = own
         return points, log_mean_exp(every, axis=0), own
 
-    def sample(self, normals: Floats, rng: np.random.Generator) -> Floats:
+    def sample(self, normals: Points, rng: np.random.Generator) -> Floats:
         """Return one point for each row of normals, from a component chosen at random."""
         points, owners = normals.copy(), rng.integers(len(self.components), size=len(normals))
         for owner in np.unique(owners):
@@ -51,7 +52,7 @@ class Mixture:
             points[mine] = push(self.components[owner].with_heavy_tails(), normals[mine])[0]
         return points
 
-    def weigh(self, target: Target, normals: Floats) -> tuple[Floats, Floats]:
+    def weigh(self, target: Target, normals: Points) -> tuple[Floats, Floats]:
         """Return points and log weights, by (replicate, draw), for normals with those axes."""
         points, log_proposal, _ = self.draw(normals.reshape(-1, target.dim))
         log_weights = log_ratio(

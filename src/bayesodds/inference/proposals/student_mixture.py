@@ -1,4 +1,4 @@
-"""A proposal of many small Student-t patches, laid over posterior draws of any shape."""
+"""A proposal of many small Student-t components, laid over posterior draws of any shape."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,20 +8,21 @@ import scipy
 from scipy.special import gammaln
 
 from bayesodds.inference.proposals.protocol import log_ratio
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
 MAX_DIM = 32
-_MOST_PATCHES = 1024
+_MOST_COMPONENTS = 1024
 _FREEDOM = 6.0
-_BLOCK = 2**20  # pairs of point and patch
+_BLOCK = 2**20  # pairs of point and component
 
 
-def _in_frame(points: Floats, origin: Floats, frame: Floats) -> Floats:
+def _in_frame(points: Points, origin: Floats, frame: Floats) -> Floats:
     return np.asarray(np.linalg.solve(frame, (points - origin).T).T, float)
 
 
-def _monomials(points: Floats) -> Floats:
+def _monomials(points: Points) -> Floats:
     padded = np.column_stack([points, np.ones(len(points))])
     rows, columns = np.triu_indices(padded.shape[1])
     return padded[:, rows] * padded[:, columns]
@@ -29,12 +30,12 @@ def _monomials(points: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class StudentMixture:
-    """The patches live where x = origin + frame @ it. Patch k has scale matrix `roots[k]`."""
+    """A mixture in u, where x = origin + frame @ u. Component k has scale matrix `roots[k]`."""
 
     origin: Floats
     frame: Floats
     shares: Floats
-    centres: Floats
+    centres: Points
     roots: Floats
     rng: np.random.Generator
 
@@ -45,7 +46,7 @@ class StudentMixture:
 
     @cached_property
     def forms(self) -> Floats:
-        """Each patch's squared distance over its freedom, as coefficients of the monomials."""
+        """Each component's squared distance over its freedom, as coefficients of the monomials."""
         inverses = np.linalg.inv(self.roots)
         maps = np.concatenate([inverses, -inverses @ self.centres[..., None]], axis=2)
         rows, columns = np.triu_indices(maps.shape[2])
@@ -59,7 +60,7 @@ class StudentMixture:
         return np.log(self.shares) + constant - np.linalg.slogdet(self.roots)[1]
 
     def survey(self, inner: Floats) -> tuple[Floats, np.ndarray]:
-        """Return the log density at points of the frame, and the patch that gives each the most."""
+        """Return the log density at points of the frame, and the highest component at each."""
         heights, owners = [], []
         for block in np.array_split(inner, 1 + len(inner) * len(self.shares) // _BLOCK):
             logs = np.log1p(np.maximum(_monomials(block) @ self.forms, 0.0))
@@ -69,17 +70,17 @@ class StudentMixture:
             owners.append(logs.argmax(axis=1))
         return np.concatenate(heights), np.concatenate(owners)
 
-    def log_density(self, points: Floats) -> Floats:
+    def log_density(self, points: Points) -> Floats:
         return self.survey(_in_frame(points, self.origin, self.frame))[0]
 
-    def weigh(self, target: Target, normals: Floats) -> tuple[Floats, Floats]:
+    def weigh(self, target: Target, normals: Points) -> tuple[Floats, Floats]:
         """Return points and log weights, by (replicate, draw), for normals with those axes."""
         flat = normals.reshape(-1, target.dim)
-        patches = self.rng.choice(len(self.shares), len(flat), p=self.shares)
+        components = self.rng.choice(len(self.shares), len(flat), p=self.shares)
         flat = flat * np.sqrt(_FREEDOM / self.rng.chisquare(_FREEDOM, (len(flat), 1)))
-        inner = self.centres[patches]
+        inner = self.centres[components]
         for axis, column in enumerate(flat.T):
-            inner += self.roots[patches, :, axis] * column[:, None]
+            inner += self.roots[components, :, axis] * column[:, None]
         points = self.origin + inner @ self.frame.T
         log_weights = log_ratio(target.log_joints(points), self.survey(inner)[0])
         return points.reshape(normals.shape), log_weights.reshape(normals.shape[:2])
@@ -97,7 +98,7 @@ def _seeds(inner: Floats, count: int, rng: np.random.Generator) -> Floats:
     return inner[chosen]
 
 
-def _patches(inner: Floats, owners: np.ndarray) -> tuple[Floats, Floats, Floats]:
+def _components(inner: Floats, owners: np.ndarray) -> tuple[Floats, Floats, Floats]:
     dim, order = inner.shape[1], np.argsort(owners, kind="stable")
     groups = np.split(inner[order], np.flatnonzero(np.diff(owners[order])) + 1)
     groups = [group for group in groups if len(group) > 2]
@@ -113,21 +114,21 @@ def _patches(inner: Floats, owners: np.ndarray) -> tuple[Floats, Floats, Floats]
 
 
 def fit_student_mixture(
-    points: Floats, frame: Floats, rng: np.random.Generator
+    points: Points, frame: Floats, rng: np.random.Generator
 ) -> StudentMixture | None:
     """`frame` gives rough local widths. Returns None if the draws admit no such fit."""
     points = np.unique(points[np.isfinite(points).all(axis=1)], axis=0)
     origin, dim = np.median(points, axis=0), points.shape[1]
-    count = min(len(points) // (4 * dim + 8), _MOST_PATCHES)
+    count = min(len(points) // (4 * dim + 8), _MOST_COMPONENTS)
     if dim > MAX_DIM or not count:
         return None
     try:
         inner = _in_frame(points, origin, frame)
         owners = scipy.cluster.vq.vq(inner, _seeds(inner, count, rng))[0]
         for _ in range(3):
-            found = StudentMixture(origin, frame, *_patches(inner, owners), rng)
+            found = StudentMixture(origin, frame, *_components(inner, owners), rng)
             owners = found.survey(inner)[1]
     except np.linalg.LinAlgError:
         return None
-    # Far from the origin a thin patch's distances would have no digits left.
+    # Far from the origin a thin component's distances would have no digits left.
     return found if np.abs(found.forms).max() < 1e11 else None

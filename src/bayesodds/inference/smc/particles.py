@@ -1,4 +1,11 @@
-"""Independent runs of sequential Monte Carlo, on one schedule."""
+"""Independent runs of sequential Monte Carlo, on one schedule.
+
+With L the likelihood and t_k the powers, each run's product of mean weights,
+
+    Z = prod_k mean_i L(x_i) ** (t_k - t_(k-1)),
+
+is unbiased (Del Moral, Doucet and Jasra, 2006). benchmarks/kernels.py times this beside BlackJAX's.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,6 +16,7 @@ import numpy as np
 from bayesodds.inference.coordinates.recentre import Landscape
 from bayesodds.inference.smc.schedule import Pilot, StuckError
 from bayesodds.inference.smc.tempering import Path, Stage
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 _PILOT_PARTICLES = 1024
@@ -21,7 +29,7 @@ class Runs(NamedTuple):
     """Each run's unbiased estimate of Z, as a log, and its posterior draws."""
 
     log_z: Floats
-    points: Floats
+    points: Points
 
 
 class Particles:

@@ -10,6 +10,7 @@ import scipy
 
 from bayesodds.inference.proposals.fit_locals import whiten
 from bayesodds.inference.smc.tempering import LADDER, RUNGS, Path, Stage
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats, effective_size, resample
 
 _KEPT_SHARE = 0.7  # of the effective size, in one stage
@@ -36,7 +37,7 @@ def _reined(rows: Floats) -> Floats:
 class Pilot:
     """`stages` is the schedule, and `evaluations` what it cost to find."""
 
-    def __init__(self, path: Path, points: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, path: Path, points: Points, rng: np.random.Generator) -> None:
         self._path, self._rng, self._power = path, rng, 0.0
         heights = path.heights(0.0, points)
         self._take(points, heights, np.where(np.isfinite(heights), 0.0, -np.inf))
@@ -45,7 +46,7 @@ class Pilot:
         self._chances, self._leaps = np.full(len(RUNGS), 1 / len(RUNGS)), 3
         self.stages, self.evaluations = list[Stage](), 0.0
 
-    def _take(self, points: Floats, heights: Floats, log_weights: Floats) -> None:
+    def _take(self, points: Points, heights: Floats, log_weights: Floats) -> None:
         if (alive := np.isfinite(log_weights).sum()) < _LEAST_SURVIVORS:
             raise StuckError(
                 f"the data are possible at only {alive} of {len(points):,} prior draws"
@@ -72,7 +73,7 @@ class Pilot:
             low, high = (middle, high) if bearable(middle) else (low, middle)
         return float(min(self._power + np.exp(low), 1.0))
 
-    def _refit(self, scores: Floats) -> None:
+    def _refit(self, scores: Points) -> None:
         """Update the units of the moves. No direction may be wider than its gradients allow."""
         moves = _reined((self._points - np.median(self._points, axis=0)) @ self._unfactor.T)
         scores, count = _reined(scores), len(scores)

@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from bayesodds.inference.mcmc import hmc
+from bayesodds.numerics.arrays import Point, Points, Rows, Square, Vector
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
@@ -32,9 +34,9 @@ class Stage(NamedTuple):
     high: Any
     moves: Any
     leaps: Any
-    factor: Any
-    widths: Any
-    chances: Any
+    factor: Square
+    widths: Vector
+    chances: Float[Any, " rung"]
 
     @property
     def evaluations(self) -> float:
@@ -50,11 +52,11 @@ class Stage(NamedTuple):
 class Moved(NamedTuple):
     """`scores` are in the units of the last move, and `rungs` are its."""
 
-    points: Any
-    heights: Any
-    log_weights: Any
-    scores: Any
-    rungs: Any
+    points: Float[Any, "*particle dim"]
+    heights: Float[Any, "*particle"]
+    log_weights: Float[Any, "*particle"]
+    scores: Float[Any, "*particle dim"]
+    rungs: Int[Any, "*particle"]
 
 
 @jax.tree_util.register_dataclass
@@ -66,22 +68,22 @@ class Path:
     """
 
     target: Target
-    following: Any
+    following: Bool[Any, " dim"]
 
     def centring(self, power: Any, xp: Any = jnp) -> Any:
         centring, share = self.target.centring, xp.where(self.following, power, 1.0)
         return centring._replace(precision=share * centring.precision, pull=share * centring.pull)
 
-    def height(self, power: Array, point: Array) -> Array:
+    def height(self, power: Array, point: Point) -> Array:
         density = replace(self.target, centring=self.centring(power)).at(point)
         tempered = jnp.where(power > 0, power * density.log_likelihood, 0.0)
         return zero_if_nan(density.log_prior + tempered)
 
-    def heights(self, power: float, points: Floats) -> Floats:
+    def heights(self, power: float, points: Points) -> Floats:
         return in_batches(partial(_heights, self, np.float64(power)), points, self.target.batch)
 
     def advance(
-        self, stage: Stage, points: Floats, heights: Floats, rng: np.random.Generator
+        self, stage: Stage, points: Points, heights: Floats, rng: np.random.Generator
     ) -> Moved:
         """`heights` are at the stage's low power."""
         rows = points, heights, rng.integers(2**63, size=len(points))
@@ -90,7 +92,7 @@ class Path:
 
 
 @compiled("quick")
-def _heights(path: Path, power: Array, points: Array) -> Array:
+def _heights(path: Path, power: Array, points: Rows) -> Array:
     return jax.vmap(partial(path.height, power))(points)
 
 
@@ -121,7 +123,7 @@ def _advance(path: Path, stage: Stage, rows: tuple[Array, Array, Array]) -> Move
             rung,
         )
 
-    def carry(point: Array, height: Array, seed: Array) -> Moved:
+    def carry(point: Point, height: Array, seed: Array) -> Moved:
         first = Moved(point, height, jnp.zeros(()), jnp.zeros_like(point), jnp.zeros((), int))
         return jax.lax.fori_loop(0, stage.moves, partial(move, jax.random.key(seed)), first)
 
