@@ -26,6 +26,7 @@ from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.inference.modes import generators, multistart, rugged, scans
 from bayesodds.numerics.scope import computing
 
+_SEARCHED = "blob|spike|prior|far [mgs]|1,000|hyperbola|banana,"
 _LOST = 0.02  # nats of the modes' total mass
 Removal = Callable[[], AbstractContextManager[Any]]
 
@@ -94,10 +95,10 @@ def tempering(pattern: str) -> None:
 if __name__ == "__main__":
     kind, *rest = sys.argv[1:] or ["search"]
     if kind == "smc":
-        tempering(rest[0] if rest else "ring|shell, 3|size and rate")
+        tempering(rest[0] if rest else "ring|shell, 3")
     else:
         with computing():
             search(
                 int(rest[0]) if rest else 2,
-                rest[1] if rest[1:] else "blob|spike|prior|far [mgs]|clear|hyperbola|2 normals,",
+                rest[1] if rest[1:] else _SEARCHED,
             )

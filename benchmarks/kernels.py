@@ -53,15 +53,21 @@ def line_searches(problem: Problem) -> dict[str, Callable[[int], Any]]:
     def loss(point: Array) -> Array:
         return -target.log_joint(point)
 
-    def step(_: int, now: tuple[Array, Any]) -> tuple[Array, Any]:
-        value, gradient = optax.value_and_grad_from_state(loss)(now[0], state=now[1])
+    def step(now: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        point, state, stalls = now
+        value, gradient = optax.value_and_grad_from_state(loss)(point, state=state)
         move, state = lbfgs.update(
-            gradient, now[1], now[0], value=value, grad=gradient, value_fn=loss
+            gradient, state, point, value=value, grad=gradient, value_fn=loss
         )
-        return now[0] + move, state
+        return point + move, state, (stalls + 1) * (value - optax.tree.get(state, "value") < 1e-3)
+
+    def unfinished(now: tuple[Array, Any, Array]) -> Array:
+        return (optax.tree.get(now[1], "count") < 40) & (now[2] < 3)
 
     ours = jax.jit(jax.vmap(lambda x: minimise(loss, x, 40, 1e-3)[1]))
-    zoom = jax.jit(jax.vmap(lambda x: loss(jax.lax.fori_loop(0, 30, step, (x, lbfgs.init(x)))[0])))
+    zoom = jax.jit(
+        jax.vmap(lambda x: loss(jax.lax.while_loop(unfinished, step, (x, lbfgs.init(x), 0))[0]))
+    )
     return {
         "ours": lambda _: np.nanmedian(ours(starts)),
         "optax": lambda _: np.nanmedian(zoom(starts)),
@@ -102,9 +108,9 @@ def temperings(problem: Problem, truth: float) -> dict[str, Callable[[int], Any]
     """The root mean square error of log Z, with its bias. Lower is better."""
     target, dim = problem.target, problem.target.dim
 
-    def ours(seed: int) -> float:
-        found = smc.estimate(replace(problem, rng=np.random.default_rng(seed), target_se=0.05))
-        return np.hypot(found.diagnostics["plain_log_z"] - truth, found.diagnostics["plain_se"])
+    def ours(goal: float, seed: int) -> float:
+        found = smc.estimate(replace(problem, rng=np.random.default_rng(seed), target_se=goal))
+        return np.hypot(found.log_z - truth, found.se)
 
     @jax.jit
     def advance(key: Array, state: Any) -> Any:
@@ -135,7 +141,11 @@ def temperings(problem: Problem, truth: float) -> dict[str, Callable[[int], Any]
                 log_z[run] += info.log_likelihood_increment
         return np.hypot(log_z.mean() - truth, log_z.std(ddof=1) / np.sqrt(len(log_z)))
 
-    return {"ours": ours, "BlackJAX": theirs}
+    return {
+        "ours, to 0.05": partial(ours, 0.05),
+        "ours, to 0.01": partial(ours, 0.01),
+        "BlackJAX": theirs,
+    }
 
 
 if __name__ == "__main__":

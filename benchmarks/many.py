@@ -6,7 +6,7 @@ Usage: python run.py benchmarks/many.py [DATA SETS]
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ from scoring import Coverage
 
 import bayesodds as bo
 
-_LOOPED, _CHECKED = 10, 200  # data sets
+_LOOPED, _CHECKED = 40, 200  # data sets
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,6 @@ def main(sets: int) -> None:
     print("| model, parameters | sets | stacked | first s | later s | loop s | ratio ", end="")
     print("| answered | covered | RMSE | stated | worst |\n|" + "---|" * 12)
     for name, study in studies(sets).items():
-        if "schools" in name:  # these run one by one, so a tenth shows as much
-            study = replace(study, ys=study.ys[: max(sets // 10, _LOOPED)])
         times = [time.perf_counter()]
         for seed in range(2):
             found = study.together(seed=seed)

@@ -131,7 +131,7 @@ class _Study:
     def _all_at_once(self, pilot: Problem, stack: Stack) -> list[int]:
         """Return the answered data sets that are likeliest to be wrong."""
         stacked = Stacked(pilot, stack[:1], self._request.rng(MAX_DATA_SETS))
-        numbers = 2**18 if find_device("auto").platform == "cpu" else 2**22
+        numbers = 2**19 if find_device("auto").platform == "cpu" else 2**22
         size, weights = numbers // (1024 + 64 * stack.target.dim), np.zeros(len(stack))
         for rows in np.split(
             np.arange(1, len(stack)), range(min(_FIRST_SETS, size), len(stack) - 1, size)

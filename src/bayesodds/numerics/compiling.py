@@ -23,7 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "quick": _OLD_EMITTERS | {"xla_backend_optimization_level": 1},
     "least": _OLD_EMITTERS | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
 }
-_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds-compile")
+_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds")
 _wanted = deque[str]()
 # Each takes a few MB and dozens of memory mappings, and a process that runs out of those crashes.
 MAX_PROGRAMS = 128
@@ -35,10 +35,15 @@ def import_while_waiting(*modules: str) -> None:
     _wanted.extend(module for module in modules if module not in _wanted)
 
 
-def _compile(lowered: Any, device: jax.Device) -> None:
-    # JAX's caches are keyed by these settings, which each thread has for itself.
-    with jax.enable_x64(True), jax.default_device(device):
-        lowered.compile()
+def on_a_spare_core(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    device = find_device("auto")
+
+    def run() -> Any:
+        # JAX's caches are keyed by these settings, which each thread has for itself.
+        with jax.enable_x64(True), jax.default_device(device):
+            return function(*arguments)
+
+    return _pool.submit(run)
 
 
 class Compiled:
@@ -49,9 +54,9 @@ class Compiled:
     ) -> None:
         self.function, self.effort = function, effort
         self._static = tuple(np.atleast_1d(static_argnums).astype(int).tolist())
-        self._pending = list[Future[None]]()
+        self._pending = list[Future[Any]]()
 
-    def _for(self, arguments: tuple[Any, ...]) -> Any:
+    def jitted_for(self, arguments: tuple[Any, ...]) -> Any:
         """Return a jitted copy for arguments like these. JAX frees its code along with it."""
         static = [arguments[k] for k in self._static]
         leaves, structure = jax.tree.flatten(
@@ -70,15 +75,15 @@ class Compiled:
 
     def ahead(self, *arguments: Any) -> None:
         """Start to compile for arguments like these. The call itself then finds JAX's result."""
-        lowered = self._for(arguments).lower(*arguments)
+        lowered = self.jitted_for(arguments).lower(*arguments)
         self._pending = [future for future in self._pending if not future.done()]
-        self._pending.append(_pool.submit(_compile, lowered, find_device("auto")))
+        self._pending.append(on_a_spare_core(lowered.compile))
 
     def __call__(self, *arguments: Any) -> Any:
         while self._pending and _wanted and not self._pending[0].done():
             import_module(_wanted.popleft())
         self._pending = [future for future in self._pending if not future.done()]
-        return self._for(arguments)(*arguments)
+        return self.jitted_for(arguments)(*arguments)
 
 
 def compiled(effort: str, **options: Any) -> Callable[[Callable[..., Any]], Compiled]:
