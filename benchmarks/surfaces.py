@@ -16,7 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import sample
 from problems import centred, eight_schools, hierarchy_log_z
+from scipy import special, stats
 
 import bayesodds as bo
 
@@ -34,6 +38,32 @@ RANGES = {
 }
 
 
+def _regressions() -> Iterator[Case]:
+    """200 rows of 50 predictors that correlate at 0.8. The noise is given, or has a prior."""
+    rng = np.random.default_rng(0)
+    x = 0.8**0.5 * rng.normal(size=(200, 1)) + 0.2**0.5 * rng.normal(size=(200, 50))
+    y = x @ rng.normal(0, 0.3, 50) + rng.normal(size=200)
+    (variances, axes), logs = np.linalg.eigh(x @ x.T), np.linspace(-3, 3, 601)
+
+    def given(x: Array, y: Array, scale: float = 1.0, noise: Any = 1.0) -> None:
+        sample("y", dist.Normal(x @ sample("b", dist.Normal(0, scale).expand([50])), noise), obs=y)
+
+    def unknown(x: Array, y: Array, scale: float = 1.0, noise: float = 1.0) -> None:
+        given(x, y, scale, sample("sigma", dist.HalfNormal(noise)))
+
+    def given_log_z(scale: float, noise: Any) -> Any:
+        spread = np.sqrt(scale**2 * variances.clip(0) + np.square(noise)[..., None])
+        return stats.norm.logpdf(y @ axes, 0, spread).sum(axis=-1)
+
+    def unknown_log_z(scale: float, noise: float) -> Any:
+        priors = stats.halfnorm.logpdf(np.exp(logs), 0, noise) + logs
+        return special.logsumexp(given_log_z(scale, np.exp(logs)) + priors) + np.log(0.01)
+
+    ranges = {"scale": (0.1, 10), "noise": (0.3, 30)}
+    yield "50 predictors, given noise", given, {"x": x, "y": y}, ranges, given_log_z
+    yield "50 predictors, unknown noise", unknown, {"x": x, "y": y}, ranges, unknown_log_z
+
+
 def cases() -> Iterator[Case]:
     schools = eight_schools(centred)
     ranges = {"mean_scale": (0.5, 50), "scale": (0.5, 50)}
@@ -44,6 +74,7 @@ def cases() -> Iterator[Case]:
         ranges,
         partial(hierarchy_log_z, **schools.data),
     )
+    yield from _regressions()
     if "BAYESODDS_REFERENCE" in os.environ:
         folder = Path(os.environ["BAYESODDS_REFERENCE"])
         suite = runpy.run_path(str(folder / "cases.py"))["CASES"]

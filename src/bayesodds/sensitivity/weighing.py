@@ -13,8 +13,8 @@ from jaxtyping import Float
 from bayesodds.inference.diagnostics import widening
 from bayesodds.inference.thresholds import LEAST_REWEIGHTED_SIZE, MOST_REWEIGHTED_SHARE
 from bayesodds.numerics.arrays import Points
-from bayesodds.numerics.batches import batch_size, map_rows
-from bayesodds.numerics.compiling import compiled
+from bayesodds.numerics.batches import batch_size, map_rows, rows_of
+from bayesodds.numerics.compiling import compiled, on_a_spare_core
 from bayesodds.numerics.weights import Floats, effective_size
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.devices import padded, sharded
@@ -91,16 +91,23 @@ def weigh(
         np.pad(log_weights, spare, constant_values=-np.inf),
     )
     parts = (np.split(part, part.shape[1] // _SLAB, axis=1) for part in whole)
-    slabs, results = jax.device_put(list(zip(*parts, strict=True))), []
+    slabs = jax.device_put(list(zip(*parts, strict=True)))
     count, chunk = len(jax.tree.leaves(cells)[0]), plan.cells
-    for first in range(0, count, chunk):
-        rows = np.minimum(np.arange(first, first + chunk), count - 1)
-        part = jax.device_put(sharded(jax.tree.map(partial(np.take, indices=rows, axis=0), cells)))
-        sums = Sums(np.full(chunk, _FLOOR), np.zeros((len(points), chunk)), np.zeros(chunk))
+    nothing = Sums(np.full(chunk, _FLOOR), np.zeros((len(points), chunk)), np.zeros(chunk))
+
+    def chunk_from(first: int) -> Any:
+        return sharded(rows_of(cells, np.minimum(np.arange(first, first + chunk), count - 1)))
+
+    add = _add_slab.jitted_for((integrand, plan.points, chunk_from(0), nothing, *slabs[0]))
+
+    def total(first: int) -> Sums:
+        part, sums = jax.device_put(chunk_from(first)), nothing
         for slab in slabs:
-            sums = _add_slab(integrand, plan.points, part, sums, *slab)
-        results.append(sums)
-    return jax.tree.map(lambda *parts: np.hstack(parts)[..., :count], *jax.device_get(results))
+            sums = add(integrand, plan.points, part, sums, *slab)
+        return jax.device_get(sums)
+
+    results = [f.result() for f in [on_a_spare_core(total, at) for at in range(0, count, chunk)]]
+    return jax.tree.map(lambda *parts: np.hstack(parts)[..., :count], *results)
 
 
 @np.errstate(all="ignore")
