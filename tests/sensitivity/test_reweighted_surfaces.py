@@ -289,12 +289,12 @@ def test_refusals_come_before_any_work(over, options, message):
 
 def test_terms_that_depend_on_one_axis_each_are_tabulated():
     def model(y, first=1.0, second=1.0):
-        a = numpyro.sample("a", dist.Normal(0, first).expand([2]))
+        a = numpyro.sample("a", dist.Normal(0, first).expand([9]))
         b = numpyro.sample("b", dist.Normal(0, second))
         numpyro.sample("y", dist.Normal(jnp.append(a, b)), obs=y)
 
-    y, scales = np.array([0.3, -1.2, 2.0]), np.geomspace(0.5, 3, 12)
+    y, scales = np.linspace(-1.5, 2, 10), np.geomspace(1, 3, 12)
     surface = bo.sweep({"m": model}, {"y": y}, {"first": scales, "second": scales[::-1]})
     each = stats.norm.logpdf(y, 0, np.hypot(1, scales)[:, None])
-    truth = each[:, :2].sum(axis=1)[:, None] + each[::-1, 2]
+    truth = each[:, :9].sum(axis=1)[:, None] + each[::-1, 9]
     assert (np.abs(surface["log_z"][0] - truth) < 4 * surface["se"][0]).all()

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesodds.numerics.compiling import on_a_spare_core
+from bayesodds.numerics.compiling import side_by_side
 from bayesodds.numerics.scope import find_device
 
 
@@ -22,12 +22,10 @@ def batch_size(row_size: int, factorisation: int = 0) -> int:
     return 2 ** int(np.log2(max(rows, 1)))
 
 
-def in_batches(
-    function: Callable[[Any], Any], rows: Any, size: int, side_by_side: bool = False
-) -> Any:
+def in_batches(function: Callable[[Any], Any], rows: Any, size: int, spread: bool = False) -> Any:
     """Return `function(rows)` as NumPy arrays. The last batch is padded, so one shape compiles.
 
-    XLA keeps a long run of small operations on one core, so such batches may run `side_by_side`.
+    With `spread`, the batches share the cores.
     """
     count = len(jax.tree.leaves(rows)[0])
 
@@ -37,9 +35,8 @@ def in_batches(
         return array[np.minimum(np.arange(start, start + size), count - 1)]
 
     batches = (jax.tree.map(partial(cut, start), rows) for start in range(0, count, size))
-    if side_by_side:
-        futures = [on_a_spare_core(lambda rows: jax.device_get(function(rows)), b) for b in batches]
-        results = [future.result() for future in futures]
+    if spread:
+        results = side_by_side(lambda batch: jax.device_get(function(batch)), batches)
     else:
         results = list(map(function, batches))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *jax.device_get(results))

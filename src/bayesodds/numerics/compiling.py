@@ -4,8 +4,9 @@ On a CPU, XLA's compiler is most of the wait for a first answer.
 """
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial, wraps
 from importlib import import_module
@@ -24,7 +25,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "least": _OLD_EMITTERS | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
 }
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds")
-_wanted = deque[str]()
+_wanted, _lock = deque[str](), threading.Lock()
 # Each takes a few MB and dozens of memory mappings, and a process that runs out of those crashes.
 MAX_PROGRAMS = 128
 _programs = dict[Any, Any]()  # the least recently used first
@@ -35,7 +36,7 @@ def import_while_waiting(*modules: str) -> None:
     _wanted.extend(module for module in modules if module not in _wanted)
 
 
-def on_a_spare_core(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+def _on_a_spare_core(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
     device = find_device("auto")
 
     def run() -> Any:
@@ -44,6 +45,16 @@ def on_a_spare_core(function: Callable[..., Any], *arguments: Any) -> Future[Any
             return function(*arguments)
 
     return _pool.submit(run)
+
+
+def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Map over the cores, as XLA keeps a long run of small operations on one. Do not nest this."""
+    futures = [_on_a_spare_core(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:  # after an error or Ctrl-C
+            future.cancel()
 
 
 class Compiled:
@@ -56,7 +67,7 @@ class Compiled:
         self._static = tuple(np.atleast_1d(static_argnums).astype(int).tolist())
         self._pending = list[Future[Any]]()
 
-    def jitted_for(self, arguments: tuple[Any, ...]) -> Any:
+    def _for(self, arguments: tuple[Any, ...]) -> Any:
         """Return a jitted copy for arguments like these. JAX frees its code along with it."""
         static = [arguments[k] for k in self._static]
         leaves, structure = jax.tree.flatten(
@@ -75,15 +86,17 @@ class Compiled:
 
     def ahead(self, *arguments: Any) -> None:
         """Start to compile for arguments like these. The call itself then finds JAX's result."""
-        lowered = self.jitted_for(arguments).lower(*arguments)
+        lowered = self._for(arguments).lower(*arguments)
         self._pending = [future for future in self._pending if not future.done()]
-        self._pending.append(on_a_spare_core(lowered.compile))
+        self._pending.append(_on_a_spare_core(lowered.compile))
 
     def __call__(self, *arguments: Any) -> Any:
-        while self._pending and _wanted and not self._pending[0].done():
-            import_module(_wanted.popleft())
-        self._pending = [future for future in self._pending if not future.done()]
-        return self.jitted_for(arguments)(*arguments)
+        with _lock:
+            while self._pending and _wanted and not self._pending[0].done():
+                import_module(_wanted.popleft())
+            self._pending = [future for future in self._pending if not future.done()]
+            jitted = self._for(arguments)
+        return jitted(*arguments)
 
 
 def compiled(effort: str, **options: Any) -> Callable[[Callable[..., Any]], Compiled]:

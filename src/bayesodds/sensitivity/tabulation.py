@@ -18,10 +18,10 @@ from bayesodds.frontends.numpyro.parametric_density import ParametricDensity
 from bayesodds.numerics.arrays import Point, Scalar
 from bayesodds.numerics.batches import batch_size, rows_of
 from bayesodds.sensitivity.devices import padded
-from bayesodds.sensitivity.weighing import Plan
+from bayesodds.sensitivity.weighing import FUSED, Plan
 
 Names = tuple[str, ...]
-_MOST_CELLS = 1024  # at once, which share the tables
+_MOST_CELLS = 512  # at once, which share the tables
 
 
 def _look_up(
@@ -51,7 +51,7 @@ class Tabulation:
             levels[names], places[names] = {n: values[n][first] for n in names}, inverse.ravel()
         count = sum(place.max() + 1 for place in places.values())
         together = min(len(next(iter(values.values()))), _MOST_CELLS)
-        if 0 < count < together / 4:
+        if count < together / 4 and density.size.array > FUSED:
             self.integrand, self._cells = Partial(_look_up, density, jax.device_put(levels)), places
             self.cost = density.size.cost * count / together + 5
             points = batch_size(density.size.array * count, density.size.factorisation * count)

@@ -14,13 +14,14 @@ from bayesodds.inference.diagnostics import widening
 from bayesodds.inference.thresholds import LEAST_REWEIGHTED_SIZE, MOST_REWEIGHTED_SHARE
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.batches import batch_size, map_rows, rows_of
-from bayesodds.numerics.compiling import compiled, on_a_spare_core
+from bayesodds.numerics.compiling import compiled, side_by_side
 from bayesodds.numerics.weights import Floats, effective_size
 from bayesodds.sensitivity.anchors import Anchor
 from bayesodds.sensitivity.devices import padded, sharded
 from bayesodds.targets.program import Size
 
 Integrand = Callable[[Any, Array], Array]  # a pytree that gives the log at a cell and a point
+FUSED = 8  # work on arrays of up to so many numbers fuses into one loop, and needs no memory
 _SLAB = 32  # draws a group in one call
 _FLOOR = -1e300
 
@@ -57,9 +58,9 @@ class Plan(NamedTuple):
         """`size` is that of the work for one cell at one point."""
         together = 8 * batch_size(16 * size.array, 8 * size.factorisation)
         cells = padded(min(most_cells, max(together // 4, 1)))
-        # Work on single numbers fuses into one loop, and needs no memory.
         return cls(
-            cells, most_points if size.array <= 8 else min(most_points, max(together // cells, 1))
+            cells,
+            most_points if size.array <= FUSED else min(most_points, max(together // cells, 1)),
         )
 
 
@@ -98,15 +99,13 @@ def weigh(
     def chunk_from(first: int) -> Any:
         return sharded(rows_of(cells, np.minimum(np.arange(first, first + chunk), count - 1)))
 
-    add = _add_slab.jitted_for((integrand, plan.points, chunk_from(0), nothing, *slabs[0]))
-
     def total(first: int) -> Sums:
         part, sums = jax.device_put(chunk_from(first)), nothing
         for slab in slabs:
-            sums = add(integrand, plan.points, part, sums, *slab)
+            sums = _add_slab(integrand, plan.points, part, sums, *slab)
         return jax.device_get(sums)
 
-    results = [f.result() for f in [on_a_spare_core(total, at) for at in range(0, count, chunk)]]
+    results = side_by_side(total, range(0, count, chunk))
     return jax.tree.map(lambda *parts: np.hstack(parts)[..., :count], *results)
 
 

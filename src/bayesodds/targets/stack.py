@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesodds.numerics.batches import in_batches, map_rows, rows_of
+from bayesodds.numerics.batches import in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.scope import find_device
 from bayesodds.targets.target import Target
@@ -51,7 +51,5 @@ class Stack:
         # On a GPU a batch is limited by its count of small rows, and not by memory.
         room = self.target.batch * (1 if find_device("auto").platform == "cpu" else 8)
         together = 2 ** int(np.log2(max(room // points, 1)))
-        given, size = (function, together, self.target, jax.device_put(shared)), max(together, 4)
-        first = rows_of((self.changed, own), np.zeros(size, int))
-        call = partial(_each.jitted_for((*given, first)), *given)
-        return in_batches(call, (self.changed, own), size, side_by_side=True)
+        call = partial(_each, function, together, self.target, jax.device_put(shared))
+        return in_batches(call, (self.changed, own), max(together, 4), spread=True)

@@ -9,6 +9,7 @@ from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.scans import is_unexplained
 from bayesodds.inference.thresholds import MOST_MODES, NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.compiling import side_by_side
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -93,10 +94,15 @@ class Catalogue:
         shape, known = (self.batch, self.target.dim), [(mode, mode.hits) for mode in self.modes]
         if not len(start.points):
             return start.points, np.zeros(0)
-        parts, ends = np.broadcast_arrays(*start[:3]), []
-        for first in range(0, len(start.points), self.batch):
-            full = (np.resize(part[first : first + self.batch], shape) for part in parts)
-            ends.append(converge(self.target, *full))
+        parts = np.broadcast_arrays(*start[:3])
+
+        def converge_from(first: int) -> tuple[Points, Points, Floats]:
+            return converge(
+                self.target, *(np.resize(part[first : first + self.batch], shape) for part in parts)
+            )
+
+        firsts = range(0, len(start.points), self.batch)
+        ends = side_by_side(converge_from, firsts) if len(firsts) > 1 else [converge_from(0)]
         centres, log_widths, heights = map(np.concatenate, zip(*ends, strict=True))
         order = np.argsort(-heights, kind="stable")
         _record(self.target, self.modes, centres[order], log_widths[order], heights[order])
