@@ -1,7 +1,5 @@
 """A target made of plain JAX functions: x ~ N(0, 1) and y ~ N(x, 1), in three dimensions."""
 
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,4 +50,4 @@ if __name__ == "__main__":
         batch = OneTarget(target, Mixture((gaussian(LAYOUT, mode.centre, mode.factor),)), 1, rng)
         found = sample(batch, adapt(batch, ONLY, len), 0.01, 1e6, len)[0]
     sound = not found.failures and abs(found.log_z - log_z(Y)) < 4 * found.error < 0.01
-    print("right" if sound and "numpyro" not in sys.modules else found)
+    print("right" if sound else found)

@@ -51,5 +51,8 @@ def test_imports_point_one_way(layer):
 
 def test_the_engine_runs_a_plain_function_without_numpyro():
     script = Path(__file__).parent / "plain_target.py"
-    ran = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    # Then importing NumPyro fails, as if it were not installed. ArviZ tries to, on its own account.
+    run = "import runpy, sys; sys.modules['numpyro'] = None; "
+    run += "runpy.run_path(sys.argv[1], {}, '__main__')"
+    ran = subprocess.run([sys.executable, "-c", run, script], capture_output=True, text=True)
     assert ran.stdout.split() == ["right"], ran.stdout + ran.stderr
