@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,10 +30,11 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "grid": grid.estimate,
     "prior": prior.estimate,
     "gelfand-dey": gelfand_dey.estimate,
-    "importance": auto.confirmed_importance,
-    "bridge": bridge.estimate,
+    "importance": partial(auto.marginalising, auto.confirmed_importance),
+    "bridge": partial(auto.marginalising, bridge.estimate),
     "smc": smc.estimate,
 }
+_MARGINALISING = ("auto", "importance", "bridge")
 
 
 def check_seed(seed: Any) -> None:
@@ -77,7 +79,8 @@ class Request:
             problem.traced = target = build_target(model)
             precompilation.before_checks(target, self.method)
             problem.check()
-            precompilation.after_checks(target, self.method)
+            if self.method not in _MARGINALISING or next(problem.marginals(), None) is None:
+                precompilation.after_checks(target, self.method)
             if self.needs_data:
                 check_for_forgotten_data(model, target.layout)
             snapshot = Snapshot(target, check_prior_mass(model, target))

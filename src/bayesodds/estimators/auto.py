@@ -8,7 +8,8 @@ import numpy as np
 from bayesodds.estimators import bridge, exact, grid, importance, smc
 from bayesodds.estimators.fit import Fit, fit_of
 from bayesodds.estimators.folding import on_one_labelling
-from bayesodds.estimators.problem import BUDGET_NANOSECONDS, NOISY, Problem
+from bayesodds.estimators.marginalised import MarginalProblem, marginal_problems
+from bayesodds.estimators.problem import BUDGET_NANOSECONDS, MAX_DIM, NOISY, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.whitening import Whitening
 from bayesodds.inference.diagnostics import is_even
@@ -24,7 +25,8 @@ def best_of(results: Iterable[Evidence]) -> Evidence:
     tried = []
     for result in results:
         tried.append(result)
-        if result.reliable or result.failures == (NOISY,):  # no method mends the model's digits
+        # No method mends the model's digits, but the whole target can be kept from the worst.
+        if result.reliable or (result.failures == (NOISY,) and not result.integrated):
             break
     best = min(tried, key=lambda result: (not result.reliable, result.method != "smc", result.se))
     best = best if np.isfinite(best.se) else min(tried, key=lambda result: result.se)
@@ -69,14 +71,19 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
     if problem.modes.unconverged:  # no method can pass, so make the quickest attempt
         yield importance.estimate(problem)
         return
-    if dim <= 2:  # narrow modes far apart would need millions of nodes
+    # A grid takes thousands of nodes, and would take an inner integral's noise for its own error.
+    gridded = not isinstance(problem, MarginalProblem) or (
+        problem.is_exact
+        and problem.pace * grid.FIRST_NODES.get(dim, 0) ** dim < _GRID_NANOSECONDS / 4
+    )
+    if dim <= 2 and gridded:  # narrow modes far apart would need millions of nodes
         yield grid.estimate(problem, np.inf if single else _GRID_NANOSECONDS)
     fit = None
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
         yield (weighed := importance.estimate(problem))
         fit = weighed.fit
     yield from _beyond_importance(problem, fit)
-    if dim <= grid.MAX_DIM and (dim > 2 or not single):
+    if dim <= grid.MAX_DIM and (dim > 2 or not single) and gridded:
         yield grid.estimate(problem)
 
 
@@ -103,13 +110,30 @@ def _climb(problem: Problem) -> Evidence:
     return best_of(_not_refuted(map(problem.charge, _ladder(problem))))
 
 
-def estimate(problem: Problem) -> Evidence:
-    if exact.applies(problem):
-        return exact.estimate(problem)
+def _any(problem: Problem) -> Evidence:
     if problem.posterior is not None:
         return bridge.estimate(problem)
-    many = problem.layout.dim > 2 and len(problem.modes.found) > 2
+    many = problem.layout.dim > 2 and len(problem.modes.found) > 2 and not problem.target.marginal
     return (on_one_labelling(problem, _climb) if many else None) or _climb(problem)
+
+
+def marginalising(method: Callable[[Problem], Evidence], problem: Problem) -> Evidence:
+    """Run the method with the local parameters integrated out, and failing that on them all."""
+
+    def attempts() -> Iterator[Evidence]:
+        result = None
+        for smaller in marginal_problems(problem):
+            yield (result := smaller.solve(method))
+            if not result.reliable and problem.posterior is not None and result.draws:
+                return  # the fault is in the user's draws
+        if result is None or problem.layout.dim <= MAX_DIM:
+            yield method(problem)
+
+    return best_of(attempts())
+
+
+def estimate(problem: Problem) -> Evidence:
+    return exact.estimate(problem) if exact.applies(problem) else marginalising(_any, problem)
 
 
 def confirmed_importance(problem: Problem) -> Evidence:

@@ -11,7 +11,7 @@ from bayesodds.inference.quadrature import NEGLIGIBLE, Mesh, integrate
 from bayesodds.numerics.weights import Floats, log_mean_exp, normalise, resample
 
 MAX_DIM = 4
-_FIRST_NODES = {1: 513, 2: 81, 3: 41, 4: 29}  # an axis
+FIRST_NODES = {1: 513, 2: 81, 3: 41, 4: 29}  # an axis
 _CHEAP_NANOSECONDS = 1e8
 _SHIFTS = 12
 
@@ -47,7 +47,7 @@ def estimate(problem: Problem, most_nanoseconds: float = np.inf) -> Evidence:
     mesh, points, parts, log_mass, error, evaluations, failures = integrate(
         target,
         modes,
-        _FIRST_NODES[dim],
+        FIRST_NODES[dim],
         problem.goal,
         budget,
         problem.report,

@@ -35,7 +35,8 @@ def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> Fitt
     Unless it is to be `precise`, a cheap model gets no more draws than an expensive one.
     """
     batch, shares = fit_proposal(problem)
-    batch.first_draws = batch.first_draws if precise else first_count(np.inf)
+    if not precise:
+        batch.first_draws = min(batch.first_draws, first_count(np.inf))
     found = sample(batch, shares, problem.goal, problem.budget, problem.report, alone)[0]
     result = problem.conclude(
         "importance",

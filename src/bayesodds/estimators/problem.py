@@ -1,12 +1,13 @@
 """One estimation task, with the work that several methods share done at most once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayesodds.errors import InputError
 from bayesodds.estimators.result import Evidence, Grid
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import build_target, flattener
@@ -14,6 +15,7 @@ from bayesodds.inference.coordinates.recentre import Landscape, recentre
 from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.funnels import find_necks
 from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
+from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Modes, least_log_z
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import draw_pools
@@ -22,6 +24,7 @@ from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, 
 from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, MOST_ERROR
 from bayesodds.numerics.arrays import Points
 from bayesodds.targets.layout import Layout
+from bayesodds.targets.marginal.target import Marginal, marginals_of
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Target
 
@@ -35,11 +38,23 @@ NOISY = (
 )
 _LOST = "part of the posterior lies where float64 cannot give the prior density"
 _TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
+MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
+# The search of a mixture evaluates so many points, that only a large one repays an integral at each.
+_LARGE_MIXTURE = 500
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
 
 def search_budget(target: Target) -> float:
     return BUDGET_NANOSECONDS / (target.cost + _OVERHEAD) / 2
+
+
+def bounds_failures(layout: Layout, points: Points) -> list[str]:
+    flat, reach = points.reshape(-1, layout.dim), layout.by_coordinate("reach")
+    beyond = (flat.max(axis=0) > reach) | (flat.min(axis=0) < -reach)
+    return [
+        f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
+        for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
+    ]
 
 
 @dataclass
@@ -69,9 +84,29 @@ class Problem:
         return self._checked[0].layout
 
     @cached_property
+    def _marginals(self) -> tuple[list[Marginal], Iterator[Marginal]]:
+        target = self._checked[0]
+        worthwhile = not target.layout.mixes or target.dim > _LARGE_MIXTURE
+        return [], marginals_of(target) if worthwhile else iter(())
+
+    def marginals(self) -> Iterator[Marginal]:
+        """Yield the ways to integrate out local parameters. Each is worked out when first asked."""
+        found, others = self._marginals
+        yield from found
+        for marginal in others:
+            found.append(marginal)
+            yield marginal
+
+    @cached_property
     def _searched(self) -> tuple[Target, Starts, Modes]:
         """Search for modes. If rounding noise could pass for one, leave it out and search again."""
         target, starts = self._checked
+        if target.dim > MAX_DIM:
+            raise InputError(
+                f"The model has {target.dim:,} continuous parameters that are not integrated out; "
+                f"the limit is {MAX_DIM:,}. Those of a Gaussian part, of independent groups or of "
+                "a Markov chain do not count, except in a product space."
+            )
         self.report("searching for modes")
         modes = find_modes(target, starts, draw_pools(target, self.rng), search_budget(target))
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
@@ -100,21 +135,28 @@ class Problem:
 
     @cached_property
     def _floor(self) -> float:
-        return least_log_z(self.landscape.modes.found[0], self.landscape.target.log_joints)
+        target = self.landscape.target
+        return least_log_z(
+            self.landscape.modes.found[0], target.log_joints, effort_for(target).draws // 2
+        )
+
+    def as_written(self, points: Points) -> Points:
+        """Return the landscape's points as whole points of the model as it is written."""
+        return self.landscape.restore(points.reshape(-1, points.shape[-1])).reshape(points.shape)
+
+    @cached_property
+    def given_points(self) -> Points:
+        """The user's draws as written, by (chain, draw)."""
+        draws = read_posterior(self.posterior, self.layout)
+        chains, length = next(iter(draws.values())).shape[:2]
+        rows = {name: np.concatenate(values) for name, values in draws.items()}
+        return flattener(self.model, self.layout).rows(rows).reshape(chains, length, -1)
 
     @cached_property
     def given(self) -> GivenDraws:
-        draws = read_posterior(self.posterior, self.target.layout)
-        chains, length = next(iter(draws.values())).shape[:2]
-        rows = {
-            name: values.reshape(chains * length, *values.shape[2:])
-            for name, values in draws.items()
-        }
-        landscape = self.landscape
-        points = landscape.convert(flattener(self.model, self.target.layout).rows(rows))
-        return GivenDraws(
-            landscape.target, points.reshape(chains, length, -1), landscape.modes.found, self.rng
-        )
+        written, landscape = self.given_points, self.landscape
+        points = landscape.convert(np.concatenate(written)).reshape(written.shape)
+        return GivenDraws(landscape.target, points, landscape.modes.found, self.rng)
 
     @property
     def pace(self) -> float:
@@ -150,21 +192,14 @@ class Problem:
 
         `target` is `self.target` or the landscape's.
         """
-        layout, error = target.layout, DENSITY_ERROR
-        beyond = (
-            (np.abs(points) > layout.by_coordinate("reach")).reshape(-1, layout.dim).any(axis=0)
-        )
-        unresolved = [
-            f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
-            for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
-        ]
+        error = DENSITY_ERROR
         if target.may_cancel:
             error = max(error, error_from_noise(target, self._modes_of(target).found[0], points))
         noisy = bool(error > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
         return error, {
             "search for modes": self.modes.unconverged or self._modes_of(target).unconverged,
             "rounding": [NOISY] * noisy,
-            "bounds": unresolved,
+            "bounds": bounds_failures(target.layout, points),
         }
 
     def _necks(self, target: Target, points: Points) -> list[str]:

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from bayesodds.errors import ModelError
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.marginalised import marginal_problems
+from bayesodds.estimators.problem import MAX_DIM, Problem
 from bayesodds.inference.modes.catalogue import batch_of_starts
-from bayesodds.inference.modes.laplace import climb, no_slack
+from bayesodds.inference.modes.laplace import no_slack, one_lap
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
@@ -29,8 +30,10 @@ def _refuse(target: Target, axis: int) -> NoReturn:
 def _has_a_floor(target: Target, mode: Mode, axis: int) -> bool:
     """Any floor has infinite mass, as that of a hierarchy's scale near 0 does under 1 / scale."""
     width = mode.widths[axis]
+    # An integral over the locals keeps its digits only so far.
+    log_steps = _LOG_STEPS / (7 if target.marginal else 1)
     # The mass beyond a distance is about that distance times the density there.
-    distances = np.outer([-1, 1], [max(width / 4, 1) * _LOG_STEPS, width * _WIDTHS])
+    distances = np.outer([-1, 1], [max(width / 4, 1) * log_steps, width * _WIDTHS])
     points = np.tile(mode.centre, (distances.size, 1))
     points[:, axis] += distances.ravel()
     near, far = target.log_joints(points).reshape(-1, 2).T
@@ -62,7 +65,9 @@ def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats
         guesses = np.stack([centres, log_widths]) + (signs * steps)[:, None] * slopes
         guesses[1] = np.clip(guesses[1], -300, 300)
         scales, slack = np.where(own, 0.0, np.exp(guesses[1])), no_slack(target, len(axes))
-        *found, heights = jax.device_get(climb(target, np.eye(target.dim), *guesses, scales, slack))
+        *found, heights = jax.device_get(
+            one_lap(target, np.eye(target.dim), *guesses, scales, slack)
+        )
         masses = heights - found[1][rows, axes] + np.log(distances + steps)
         # A steep fall may only mean that the step left the ridge, so it is tried again, shorter.
         taken = walking & ((masses > last - 8) | (steps < 0.02 * distances))
@@ -87,6 +92,9 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     """Follow each coordinate of that kind outward from the mode, and see its mass die away."""
     if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
+    if problem.layout.dim > MAX_DIM:
+        problem = next(marginal_problems(problem), problem)
+        axes = np.flatnonzero(problem.layout.by_coordinate(kind))
     # The model's own coordinates come first, as a stretched axis overflows on a floor.
     _refuse_floors(problem.target, problem.modes.found[0], axes)
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]

@@ -67,7 +67,8 @@ class Evidence:
 
     `draws` maps site names to posterior draws shaped (chain, draw, ...). `failures` holds the
     reasons not to trust the estimate, and `attempts` those of methods that `auto` tried first.
-    `checks` names the checks that it passed.
+    `checks` names the checks that it passed. `integrated` says, by site, how each local parameter
+    was integrated out, so that `method` worked on the others alone.
     In a product space, `inactive_draws` are those made while another model was active.
     """
 
@@ -82,6 +83,7 @@ class Evidence:
     grid: Grid | None = None
     inactive_draws: dict[str, Floats] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
+    integrated: dict[str, str] = field(default_factory=dict)
 
     def checked(self, name: str, failures: Iterable[str]) -> "Evidence":
         """Return the result with one more check, which passed unless it gives failures."""

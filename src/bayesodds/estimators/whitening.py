@@ -35,7 +35,9 @@ class Whitening:
         )
         self._landscape, target = landscape, landscape.target
         tested = likelihood_alone(target) if self._ridge else target
-        self._chosen = gaussian_coordinates(tested, landscape.modes.found[0])
+        self._chosen = np.zeros(target.dim, bool)
+        if not target.marginal:  # what was Gaussian has been integrated out
+            self._chosen = gaussian_coordinates(tested, landscape.modes.found[0])
         useful = (0 if self._ridge else 1) < self._chosen.sum() < target.dim and not target.guarded
         self.nanoseconds = (
             _EVALUATIONS * cost_of_whitening(target, self._chosen) if useful else np.inf

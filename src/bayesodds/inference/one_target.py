@@ -9,6 +9,7 @@ from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.proposals.protocol import Scored, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.numerics.weights import Reservoir
+from bayesodds.targets.marginal.target import has_few_globals
 from bayesodds.targets.target import Target
 
 ONLY = np.zeros(1, int)  # its members
@@ -23,16 +24,22 @@ class OneTarget:
         self, target: Target, start: Mixture, draws: int, rng: np.random.Generator
     ) -> None:
         self.proposal = self._trial = start
-        self.first_draws = first_count(target.cost)
+        self.first_draws = first_count(target.cost, target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target
         self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
         least = max(2048 if target.cost < 1e6 else 1024, 3 * target.dim)
+        if has_few_globals(target):
+            least = min(least, max(4 * self.first_draws, 64 * target.dim))
         self._count = 2 ** int(np.ceil(np.log2(least)))
 
     def try_out(self, _: Members) -> list[Pilot]:
         normals = np.hstack([*self._pilots.take(self._count)])[0]
         self._points, log_proposal, own = self._trial.draw(normals)
-        log_joint, scores = self._target.scores(self._points.reshape(-1, self._target.dim))
+        points = self._points.reshape(-1, self._target.dim)
+        if has_few_globals(self._target):
+            log_joint, scores = self._target.log_joints(points), np.zeros_like(points)
+        else:
+            log_joint, scores = self._target.scores(points)
         self._scores = scores.reshape(self._points.shape)
         log_weights = log_ratio(log_joint.reshape(own.shape), log_proposal)
         return [Pilot(log_weights, log_weights + log_ratio(own, log_proposal))]

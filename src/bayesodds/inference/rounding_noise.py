@@ -43,11 +43,14 @@ def without_noise(target: Target) -> Target:
     return replace(target, guarded=True, cost=cost, batch=batch)
 
 
-def error_from_noise(target: Target, mode: Mode, draws: Floats) -> float:
-    """Return the error of log Z: the noise at posterior draws, and the mass lost beyond them."""
+def noise_at(target: Target, draws: Floats) -> float:
     draws = draws.reshape(-1, target.dim)
     errors = target.rounding_errors(draws[:: -(-len(draws) // _MOST_DRAWS)])[1]
-    at_draws = np.where(errors > NOISE, 1.0, errors).mean()
+    return float(np.where(errors > NOISE, 1.0, errors).mean())
+
+
+def error_from_noise(target: Target, mode: Mode, draws: Floats) -> float:
+    """Return the error of log Z: the noise at posterior draws, and the mass lost beyond them."""
     rays = _rays(target, mode)
     heights, errors = (
         v.reshape(rays.shape[:2]) for v in target.rounding_errors(rays.reshape(-1, target.dim))
@@ -56,4 +59,4 @@ def error_from_noise(target: Target, mode: Mode, draws: Floats) -> float:
     first, noisy = (errors > NOISE).argmax(axis=1), (errors > NOISE).any(axis=1)
     before = np.where(first > 0, heights[np.arange(len(rays)), first - 1], heights[:, 0])
     beyond = np.exp(np.minimum(before - mode.peak, 0)) * _DISTANCES[first]
-    return float(at_draws + beyond[noisy].sum())
+    return float(noise_at(target, draws) + beyond[noisy].sum())

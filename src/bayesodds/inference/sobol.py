@@ -48,6 +48,10 @@ class SobolNormals:
             yield ndtri(shifted_uniforms(self.digits(size), self._shifts))
 
 
-def first_count(cost: float) -> int:
-    """Return the points a replicate to begin with: more when the density is cheap."""
-    return 2048 if cost < 2e4 else 1024
+def first_count(cost: float, marginal: bool = False) -> int:
+    """Return the points a replicate to begin with: more when the density is cheap.
+
+    A `marginal` posterior is so near its proposal that a few hundred in all can be enough.
+    """
+    count = 2048 if cost < 2e4 else 1024
+    return 2 ** int(np.log2(np.clip(1e9 / REPLICATES / cost, 32, count))) if marginal else count

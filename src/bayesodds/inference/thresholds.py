@@ -55,6 +55,11 @@ LEAST_HITS = 4
 # A mixture needs more, so that one of two labellings is missed but once in 2,000.
 LEAST_HITS_IN_A_MIXTURE = 12
 
+# With more variance in the log of an inner integral, its rare large values would rule the estimate.
+MOST_INNER_VARIANCE = 1.0
+# An inner integral with this relative error is within a few factors of e of failing altogether.
+MOST_DOUBT = 1e-4
+
 # Normal tails beyond a grid's edge hold about as much as its last layer of nodes.
 MOST_MASS_AT_AN_EDGE = 1e-8
 

@@ -24,7 +24,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "quick": _OLD_EMITTERS | {"xla_backend_optimization_level": 1},
     "least": _OLD_EMITTERS | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
 }
-_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "bayesodds")
+_THREADS = "bayesodds"
+_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), _THREADS)
 _wanted, _lock = deque[str](), threading.Lock()
 # Each takes a few MB and dozens of memory mappings, and a process that runs out of those crashes.
 MAX_PROGRAMS = 128
@@ -48,7 +49,11 @@ def _on_a_spare_core(function: Callable[..., Any], *arguments: Any) -> Future[An
 
 
 def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Map over the cores, as XLA keeps a long run of small operations on one. Do not nest this."""
+    """Map over the cores, as XLA keeps a long run of small operations on one."""
+    items = list(items)
+    # A spare core that waited for another could wait for ever.
+    if len(items) == 1 or threading.current_thread().name.startswith(_THREADS):
+        return list(map(function, items))
     futures = [_on_a_spare_core(function, item) for item in items]
     try:
         return [future.result() for future in futures]

@@ -17,16 +17,21 @@ _SHIFT = 8  # from here up, `stirling_series` holds
 _EXP_SERIES = 1.0 / np.cumprod(np.arange(1.0, 12.0))[:0:-1]
 
 
+def _polynomial(coefficients: np.ndarray, x: Array) -> Array:
+    """JAX's `polyval` is a scan, which would pass for a recurrence of the model's own."""
+    return reduce(lambda total, c: total * x + c, coefficients[1:], jnp.asarray(coefficients[0]))
+
+
 def exp_remainder(x: Array) -> Array:
     """Return exp(x) - 1 - x."""
     small = jnp.clip(x, -0.1, 0.1)
-    return jnp.where(jnp.abs(x) < 0.1, x * x * jnp.polyval(_EXP_SERIES, small), jnp.expm1(x) - x)
+    return jnp.where(jnp.abs(x) < 0.1, x * x * _polynomial(_EXP_SERIES, small), jnp.expm1(x) - x)
 
 
 def stirling_series(inverse: Array) -> Array:
     """Return `stirling_remainder` at 1 / inverse, to 1e-13 from 8 up."""
     terms = np.array([-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12])
-    return jnp.polyval(terms, inverse**2) * inverse
+    return _polynomial(terms, inverse**2) * inverse
 
 
 def stirling_remainder(x: Array) -> Array:

@@ -46,13 +46,18 @@ class Centring(NamedTuple):
         squared = 1 / (1 + self.precision * scale**2)
         return squared * scale * (self.pull - self.precision * location), xp.sqrt(squared)
 
-    def restore(self, points: Points, prior: PriorShape) -> Floats:
-        """Map points in the new coordinates to those as written."""
-        with np.errstate(all="ignore"):
-            shift, slope = self.affine(prior.location, prior.scale, np)
-            moves = slope * points
-            moves = np.where(prior.heavy, TAIL_ONSET * np.sinh(moves / TAIL_ONSET), moves)
-            return np.where(self.active, prior.location + prior.scale * (shift + moves), points)
+    @np.errstate(all="ignore")
+    def restore(self, points: Any, prior: PriorShape, xp: Any = np) -> tuple[Any, Any]:
+        """Map points in the new coordinates to those as written. Also returns the log Jacobian."""
+        location, scale = (
+            xp.where(self.active, prior.location, 0),
+            xp.where(self.active, prior.scale, 1),
+        )
+        shift, slope = self.affine(location, scale, xp)
+        heavy = self.active & (prior.heavy > 0)
+        angles = xp.where(heavy, slope * points / TAIL_ONSET, 0.0)
+        moves = xp.where(heavy, TAIL_ONSET * xp.sinh(angles), slope * points)
+        return location + scale * (shift + moves), xp.log(scale * slope * xp.cosh(angles)).sum(-1)
 
     def convert(self, points: Points, prior: PriorShape) -> Floats:
         """Map points as written to the new coordinates."""

@@ -9,7 +9,7 @@ from jax.extend import core
 
 JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
-_CALLS = ("jit", "pjit", "closed_call", "checkpoint", "remat2", *CUSTOM_DERIVATIVES)
+CALLS = ("jit", "pjit", "closed_call", "checkpoint", "remat2", *CUSTOM_DERIVATIVES)
 # These only move numbers about.
 REARRANGING = (
     *("broadcast_in_dim", "concatenate", "convert_element_type", "copy", "copy_p", "dynamic_slice"),
@@ -41,7 +41,7 @@ def is_literal(variable: Any) -> bool:
     return isinstance(variable, core.Literal)
 
 
-def _scan_parts(equation: Any) -> tuple[int, int]:
+def scan_parts(equation: Any) -> tuple[int, int]:
     """Return where the carry begins and ends among the inputs. Only the rest gain an axis."""
     body = opened(equation.params["jaxpr"])
 
@@ -83,10 +83,10 @@ def follow(
         name, marks = equation.primitive.name, [id(v) in reached for v in equation.invars]
         if not any(marks):
             continue
-        if name in _CALLS:
+        if name in CALLS:
             outputs = follow(inner_jaxprs(equation)[0], marks, passes)
         elif name == "scan":
-            start, end = _scan_parts(equation)
+            start, end = scan_parts(equation)
             parts = marks[:start], marks[start:end], marks[end:]
             outputs = round_a_loop(equation.params["jaxpr"], *parts)
         elif name == "while":
@@ -140,7 +140,7 @@ class Rewriter:
 
     def _step(self, equation: Any, inputs: list[Any], state: Any) -> tuple[Sequence[Any], Any]:
         name, params = equation.primitive.name, equation.params
-        if name not in (*_CALLS, "scan", "while", "cond") or not self._enters(equation):
+        if name not in (*CALLS, "scan", "while", "cond") or not self._enters(equation):
             return self._rule(equation, inputs, state)
         if name == "scan":
             return self._scan(equation, inputs, state)
@@ -157,7 +157,7 @@ class Rewriter:
         return self.run(inner_jaxprs(equation)[0], inputs, state)
 
     def _scan(self, equation: Any, inputs: list[Any], state: Any) -> tuple[Sequence[Any], Any]:
-        (start, end), params = _scan_parts(equation), equation.params
+        (start, end), params = scan_parts(equation), equation.params
 
         def step(now: tuple[list[Any], Any], row: list[Any]) -> tuple[Any, list[Any]]:
             outputs, state = self.run(params["jaxpr"], [*inputs[:start], *now[0], *row], now[1])

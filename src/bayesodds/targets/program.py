@@ -78,14 +78,14 @@ class Size(NamedTuple):
     factorisation: int
 
 
-def _measure(equations: Any) -> Size:
+def measure(equations: Any) -> Size:
     cost, array, factorisation = 0.0, 1, 0
     for equation in equations:
         name = equation.primitive.name
         sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
         array = max([array, *sizes])
         inner = list(map(opened, inner_jaxprs(equation)))
-        for part in (_measure(jaxpr.eqns) for jaxpr in inner):
+        for part in (measure(jaxpr.eqns) for jaxpr in inner):
             cost += part.cost * equation.params.get("length", 1)
             array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
         if name == "dot_general":
@@ -145,7 +145,7 @@ class Program:
             if not needed.isdisjoint(map(id, equation.outvars)):
                 needed.update(map(id, equation.invars))
                 live.append(equation)
-        return _measure(live)
+        return measure(live)
 
     def reach(
         self, positions: Iterable[int], or_constants: bool = False
@@ -160,4 +160,4 @@ class Program:
             if any(id(variable) in reached for variable in equation.invars):
                 reached.update(map(id, equation.outvars))
                 equations.append(equation)
-        return tuple(id(variable) in reached for variable in jaxpr.outvars), _measure(equations)
+        return tuple(id(variable) in reached for variable in jaxpr.outvars), measure(equations)

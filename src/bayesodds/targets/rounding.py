@@ -4,7 +4,7 @@ The traced code runs again with each result that depends on the parameters moved
 its last place. Where a formula subtracts huge and nearly equal terms, the density then jumps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from bayesodds.targets.jaxprs import (
     equations,
     follow,
     inner_jaxprs,
+    is_literal,
 )
 from bayesodds.targets.program import Program
 
@@ -36,6 +37,8 @@ _POLYNOMIAL = (
     *("add", "add_any", "cumsum", "dot_general", "integer_pow", "mul", "reduce_sum"),
     *("scatter-add", "sqrt", "square", "sub"),
 )
+_OSCILLATING = ("ceil", "cos", "floor", "rem", "round", "sin", "sort", "tan")
+_COMPARING = ("ge", "gt", "le", "lt")
 _MAGNIFIED = 16.0  # so that a nudge is not itself rounded away
 _ROUNDING = 2.0**-54  # a typical relative error of one operation
 NOISE = 1e-3  # nats of rounding error from which a density is not believed
@@ -60,24 +63,41 @@ def _from_the_point(program: Program) -> dict[int, list[bool]]:
     return reached
 
 
-def may_cancel(program: Program) -> bool:
-    """Whether untested code does more with the last argument than add and multiply."""
+def _untested(program: Program) -> Iterator[tuple[Any, list[bool]]]:
+    """Yield each equation of untested code that the last argument reaches, with its marks."""
     reached = _from_the_point(program)
 
-    def search(jaxpr: Any, tested: bool) -> bool:
+    def search(jaxpr: Any, tested: bool) -> Iterator[tuple[Any, list[bool]]]:
         for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
-            scopes, name = str(equation.source_info.name_stack), equation.primitive.name
+            scopes = str(equation.source_info.name_stack)
             inner, outer = scopes.rfind(TESTED), scopes.rfind(UNTESTED)
             here = tested if inner == outer else inner > outer
-            if any(search(part, here) for part in inner_jaxprs(equation)):
-                return True
-            marks = reached.get(id(equation))
-            plain = name in _POLYNOMIAL or (name == "div" and marks == [True, False])
-            if marks and not here and not plain and _rounds(equation):
-                return True
-        return False
+            for part in inner_jaxprs(equation):
+                yield from search(part, here)
+            if not here and (marks := reached.get(id(equation))):
+                yield equation, marks
 
     return search(program.code.jaxpr, False)
+
+
+def may_cancel(program: Program) -> bool:
+    """Whether untested code does more with the last argument than add and multiply."""
+    return any(
+        _rounds(equation)
+        and equation.primitive.name not in _POLYNOMIAL
+        and (equation.primitive.name, marks) != ("div", [True, False])
+        for equation, marks in _untested(program)
+    )
+
+
+def may_oscillate(program: Program) -> bool:
+    """Whether untested code is periodic in the last argument, or steps with it."""
+    # A comparison with one fixed number, as in a check of a parameter, makes one step at most.
+    return any(
+        equation.primitive.name in _OSCILLATING
+        or (equation.primitive.name in _COMPARING and not any(map(is_literal, equation.invars)))
+        for equation, _ in _untested(program)
+    )
 
 
 def rounding_error(program: Program, *arguments: Any) -> tuple[Array, Array]:

@@ -23,6 +23,8 @@ from bayesodds.targets.program import Program
 from bayesodds.targets.rounding import NOISE, may_cancel, rounding_error
 
 MAX_ARRAY_SIZE = 200_000_000
+LEAST_LOCALS = 12  # fewer are not worth the search for a structure, or integrating out
+_CALL_NANOSECONDS = 2e6
 _STATIC = {"static": True}
 
 
@@ -30,10 +32,13 @@ class LogDensity(Protocol):
     """A model at one point. `arguments` are its data and hyperparameters.
 
     A front end that knows its priors' locations and scales reads the point in the coordinates of
-    `centring`. One that does not reports a fixed `prior_shape`, and is never asked to.
+    `centring`. One that does not reports a fixed `prior_shape`, and is never asked to. Without a
+    `centring` the point is as the model is written.
     """
 
-    def __call__(self, arguments: list[Any], centring: Centring, point: Point, /) -> Density: ...
+    def __call__(
+        self, arguments: list[Any], centring: Centring | None, point: Point, /
+    ) -> Density: ...
 
 
 class PriorSampler(Protocol):
@@ -67,6 +72,11 @@ class Target:
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
     may_cancel: bool = field(metadata=_STATIC)  # whether its rounding errors need to be measured
     guarded: bool = field(default=False, metadata=_STATIC)  # it has no mass where they are large
+    # The log joint and the sites' priors as written, if there are parameters enough to integrate out.
+    plain: Program | None = None
+    marginal: bool = field(default=False, metadata=_STATIC)  # they have been integrated out
+    # And what remains is no mixture, and has nothing periodic or stepwise.
+    regular: bool = field(default=False, metadata=_STATIC)
 
     @classmethod
     def trace(
@@ -86,6 +96,13 @@ class Target:
                 f"One evaluation of the model makes an array of {largest:,} numbers; the limit is "
                 f"{MAX_ARRAY_SIZE:,}. Discrete latents in a chain belong in numpyro's scan."
             )
+
+        def as_written(arguments: list[Any], point: Point) -> tuple[Scalar, Array]:
+            return (found := density(arguments, None, point)).log_joint, found.site_priors
+
+        plain = None
+        if layout.dim >= LEAST_LOCALS:
+            plain = Program.trace(as_written, arguments, np.zeros(layout.dim))
         arguments, centring = jax.device_put((arguments, centring))
         return cls(
             arguments,
@@ -98,6 +115,7 @@ class Target:
             cost + 50.0 * layout.dim + 50.0,
             batch_size(largest, factorisation),
             may_cancel=layout.fragile or may_cancel(program),
+            plain=plain,
         )
 
     def wrapped(self, wrapper: Callable[[Callable[[Point], Density], Point], Density]) -> "Target":
@@ -110,7 +128,7 @@ class Target:
             return wrapper(partial(self.density, arguments, centring), point)
 
         example = self.arguments, self.centring, np.zeros(self.dim)
-        return replace(self, density=Program.trace(density, *example))
+        return replace(self, density=Program.trace(density, *example), plain=None)
 
     @property
     def dim(self) -> int:
@@ -144,8 +162,8 @@ class Target:
 
     def compile_first_calls(self) -> None:
         """Start to compile what checking the model calls."""
-        _prior_draws.ahead(self, np.zeros(self._small_batch, np.int64))
-        _log_joints.ahead(self, np.zeros((self.batch, self.dim)))
+        _prior_draws.ahead(self, np.zeros(self._prior_batch, np.int64))
+        _log_joints.ahead(self, np.zeros((self.rows, self.dim)))
         if self.may_cancel and self.dim:
             _rounding_errors.ahead(self, np.zeros((self._rounding_batch, self.dim)))
 
@@ -153,24 +171,54 @@ class Target:
         _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
         _values.ahead(self, np.zeros((self.batch, self.dim)))
 
+    def compile_marginal(self, gradient: bool) -> None:
+        _log_joints.ahead(self, np.zeros((self.rows, self.dim)))
+        if gradient:
+            _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
+
+    @property
+    def rows(self) -> int:
+        """Points in one call. Many of a marginal target's calls have few, and the rest is waste."""
+        if not self.marginal:
+            return self.batch
+        return 2 ** int(np.log2(np.clip(_CALL_NANOSECONDS / self.cost, 1, 256)))
+
     @property
     def _small_batch(self) -> int:
-        return min(self.batch, 256)
+        # The search of a marginal target asks for one gradient or four at a time.
+        return max(self.rows // 8, 1) if self.marginal else min(self.batch, 256)
+
+    @property
+    def _light_batch(self) -> int:
+        """For work that needs none of a marginal target's integral."""
+        return 64 if self.marginal else self.batch
+
+    @property
+    def _prior_batch(self) -> int:
+        return min(self._light_batch, 256)
 
     @property
     def _rounding_batch(self) -> int:
         return max(self._small_batch // 4, 1)
 
     def log_joints(self, points: Points) -> Floats:
-        return in_batches(partial(_log_joints, self), points, self.batch)
+        return in_batches(partial(_log_joints, self), points, self.rows, self.marginal)
 
     def log_parts(self, points: Points) -> tuple[Floats, Floats, Floats]:
         """Return the log prior, the log likelihood and the log Jacobian within the former."""
+        if self.marginal:  # whose likelihood is too slow to compile again
+            prior = in_batches(partial(_log_priors, self), points, self._light_batch)
+            rest = self.log_joints(points) - np.where(np.isfinite(prior), prior, 0.0)
+            return prior, rest, np.zeros(len(points))
         return in_batches(partial(_log_parts, self), points, self.batch)
 
     def scores(self, points: Points) -> tuple[Floats, Floats]:
         """Return the log joint and its gradient."""
-        return in_batches(partial(_scores, self), points, self._small_batch)
+        return in_batches(partial(_scores, self), points, self._small_batch, self.marginal)
+
+    def prior_scores(self, points: Points, shares: Floats) -> tuple[Floats, Floats]:
+        """Return the sum of these shares of the sites' log priors, and its gradient."""
+        return in_batches(partial(_prior_scores, self, shares), points, self._small_batch)
 
     def rounding_errors(self, points: Points) -> tuple[Floats, Floats]:
         """Return the log joint, and about how much of it is rounding error."""
@@ -184,7 +232,7 @@ class Target:
         def wanted(batch: Floats) -> dict[str, Array]:
             return {name: value for name, value in _values(self, batch)[0].items() if name in names}
 
-        values = in_batches(wanted, points, self.batch)
+        values = in_batches(wanted, points, self._light_batch)
         return {name: values[name] for name in names if name in values}
 
     def constrain_chains(self, points: Points) -> dict[str, Floats]:
@@ -194,7 +242,7 @@ class Target:
 
     def prior_shapes(self, points: Points) -> PriorShape:
         """Return the shape of each coordinate's prior, given the others."""
-        return in_batches(lambda batch: _values(self, batch)[1], points, self.batch)
+        return in_batches(lambda batch: _values(self, batch)[1], points, self._light_batch)
 
     def check_enumeration(self, point: Floats) -> None:
         """Refuse a model whose discrete latents would be summed out wrongly."""
@@ -214,12 +262,12 @@ class Target:
     def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
         """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
         seeds = rng.integers(2**63, size=count)
-        return in_batches(partial(_prior_draws, self), seeds, self._small_batch)
+        return in_batches(partial(_prior_draws, self), seeds, self._prior_batch)
 
 
 @compiled("full")
 def _log_joints(target: Target, points: Rows) -> Array:
-    return jax.vmap(target.log_joint)(points)
+    return target.map(target.log_joint, points)
 
 
 @compiled("quick")
@@ -232,9 +280,19 @@ def _log_parts(target: Target, points: Rows) -> tuple[Array, Array, Array]:
     )
 
 
+@compiled("least")
+def _log_priors(target: Target, points: Rows) -> Array:
+    return jax.vmap(target.log_prior)(points)
+
+
+@compiled("least")
+def _prior_scores(target: Target, shares: Array, points: Rows) -> tuple[Array, Array]:
+    return jax.vmap(jax.value_and_grad(lambda point: shares @ target.at(point).site_priors))(points)
+
+
 @compiled("full")
 def _scores(target: Target, points: Rows) -> tuple[Array, Array]:
-    return jax.vmap(jax.value_and_grad(target.log_joint))(points)
+    return target.map(jax.value_and_grad(target.log_joint), points)
 
 
 @compiled("least")

@@ -44,7 +44,7 @@ from bayesodds.frontends.numpyro.improper import any_value, is_declared, is_impr
 from bayesodds.targets.findings import Findings
 from bayesodds.targets.layout import SIGMOID_REACH, Latent, Layout
 
-MAX_DIM = 3_000
+MAX_PARAMETERS = 5_000_000
 _FIRST_OWN_STREAM = 2**30  # small numbers would repeat the keys that the sites get
 
 
@@ -159,8 +159,8 @@ def run_forwards(
         check_plates(samples)
     if not samples:
         raise ModelError("The model has no numpyro.sample or numpyro.factor statement.")
-    if layout.dim > MAX_DIM:
+    if layout.dim > MAX_PARAMETERS:
         raise InputError(
-            f"The model has {layout.dim:,} continuous parameters; the limit is {MAX_DIM:,}."
+            f"The model has {layout.dim:,} continuous parameters; the limit is {MAX_PARAMETERS:,}."
         )
     return layout, jnp.concatenate(parts), findings

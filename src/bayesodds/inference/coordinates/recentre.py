@@ -41,7 +41,7 @@ class Landscape:
         plain = points if self.bijector is None else self.bijector.forward(points)
         if not centring.active.any():
             return plain
-        return centring.restore(plain, self.target.prior_shapes(points))
+        return centring.restore(plain, self.target.prior_shapes(points))[0]
 
 
 def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:

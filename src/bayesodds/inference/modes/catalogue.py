@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesodds.inference.modes.effort import WIDE, effort_for
 from bayesodds.inference.modes.laplace import converge, measure_mode
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.scans import is_unexplained
@@ -13,7 +14,7 @@ from bayesodds.numerics.compiling import side_by_side
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
-ROUND = 32  # starts
+ROUND = WIDE.starts
 
 
 class Start(NamedTuple):
@@ -71,6 +72,8 @@ def alike(widths: Points, others: Floats) -> bool:
 
 def batch_of_starts(target: Target) -> int:
     """Return how many starts climb in lock step. That costs time, and changes no finding."""
+    if target.marginal:
+        return effort_for(target).starts
     return ROUND if target.cost < 1e5 and target.dim <= 30 else 8
 
 

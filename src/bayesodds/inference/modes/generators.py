@@ -10,7 +10,8 @@ from itertools import combinations, islice
 import numpy as np
 
 from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start
-from bayesodds.inference.modes.laplace import MOST_PROBED, climb, probe_widths
+from bayesodds.inference.modes.effort import effort_for
+from bayesodds.inference.modes.laplace import MOST_PROBED, one_lap, probe_widths
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
 from bayesodds.inference.modes.scans import Scan, beyond_valleys
@@ -39,7 +40,7 @@ def with_short_steps(points: Points, starts: Starts, target: Target, mode: Mode)
 def high_prior_draws(known: Catalogue, starts: Starts, pools: Iterable[Points]) -> Start:
     """Many more prior draws can be evaluated than optimised. Take those that no mode explains."""
     odd = np.concatenate([pool[known.unexplained(pool)[:ROUND]] for pool in pools])
-    return with_long_steps(odd[known.unexplained(odd)], starts)
+    return with_long_steps(odd[known.unexplained(odd)][: effort_for(known.target).starts], starts)
 
 
 def starts_above_every_mode(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:
@@ -55,7 +56,7 @@ def under_tempered_priors(known: Catalogue, starts: Starts, _: Iterable[Points])
         return Start(starts.points[:0], 1.0, 1.0)
     centres = np.resize([mode.centre for mode in known.found], shape)
     widths = np.resize([mode.widths for mode in known.found], shape)
-    lap = partial(climb, target, np.eye(target.dim))
+    lap = partial(one_lap, target, np.eye(target.dim))
     ends, loose = temper_the_prior(lap, target.layout, centres, widths)
     odd = known.unexplained(ends)
     widths = np.minimum(widths, loose)[odd]

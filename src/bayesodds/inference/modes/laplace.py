@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.modes import quasi_newton
+from bayesodds.inference.modes.mode import Mode, corners
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Point, Points, Rows
@@ -25,12 +26,6 @@ MOST_PROBED = 32  # axes
 CORNER_COUNT = 4
 
 
-def _corners(dim: int) -> Floats:
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
-    flipped = signs * np.resize([1.0, -1.0], dim)
-    return np.stack([signs, -signs, flipped, -flipped])
-
-
 @compiled("quick")
 def climb(
     target: Target, metric: Array, centres: Rows, log_widths: Array, scales: Array, slack: Array
@@ -39,7 +34,7 @@ def climb(
 
     `slack`, shaped (start, site), is the share of each latent's log prior that is left out.
     """
-    corners = _corners(target.dim)
+    signs = corners(target.dim)
 
     def climb_one(centre: Array, log_width: Array, scale: Array, left_out: Array) -> Any:
         def height(point: Point) -> Array:
@@ -52,13 +47,18 @@ def climb(
 
         def loss(step: Array) -> Array:
             middle, log_size = unpack(step)
-            points = middle[None] + corners * jnp.exp(log_size)[None]
+            points = middle[None] + signs * jnp.exp(log_size)[None]
             return -target.map(height, points).mean() - log_size.sum()
 
         step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
         return *unpack(step), -value
 
     return target.map(climb_one, centres, log_widths, scales, slack, evaluations=CORNER_COUNT)
+
+
+def one_lap(target: Target, *given: Any) -> tuple[Floats, Floats, Floats]:
+    """Like `climb`, in the way that suits the target."""
+    return (quasi_newton.climb if target.marginal else climb)(target, *given)
 
 
 def no_slack(target: Target, *starts: int) -> Floats:
@@ -76,7 +76,7 @@ def profile(target: Target, points: Points, widths: Points, axis: int, batch: in
     for first in range(0, len(points), batch):
         parts = (points, np.log(widths), scales)
         some = (np.resize(part[first : first + batch], (batch, target.dim)) for part in parts)
-        ends.append(climb(target, np.eye(target.dim), *some, no_slack(target, batch))[0])
+        ends.append(one_lap(target, np.eye(target.dim), *some, no_slack(target, batch))[0])
     return np.concatenate(ends)[: len(points)]
 
 
@@ -107,7 +107,8 @@ def measure_mode(target: Target, centre: Points, log_width: Points, height: floa
     log_width = np.clip(log_width, -300, 300)
     width = np.exp(log_width)
     steps = np.diag(width)
-    heights, scores = target.scores(np.concatenate([centre - steps, centre + steps]))
+    probes = np.concatenate([centre - steps, centre + steps])
+    heights, scores = quasi_newton.scores_at(target, probes, width)
     # The four points may straddle a real mode from afar. The centre itself then lies low.
     peak = target.log_joints(centre[None])[0]
     height = min(height, peak - target.dim / 2 + log_width.sum())
@@ -133,7 +134,7 @@ def converge(
     for lap in range(16):
         before = heights
         centres, log_widths, heights = jax.device_get(
-            climb(target, metric, centres, log_widths, scales, no_slack(target, len(points)))
+            one_lap(target, metric, centres, log_widths, scales, no_slack(target, len(points)))
         )
         if not np.isfinite(heights).any():
             break

@@ -48,6 +48,13 @@ class Modes:
     left_out: float = 0.0
 
 
+def corners(dim: int) -> Floats:
+    """Return the signs of the four points over which a density is smoothed."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
+    flipped = signs * np.resize([1.0, -1.0], dim)
+    return np.stack([signs, -signs, flipped, -flipped])
+
+
 def nearest_modes(modes: list[Mode], points: Points) -> np.ndarray:
     """Return the index of the mode whose Gaussian is highest at each point."""
     depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]
@@ -61,8 +68,8 @@ def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) 
     return not heavy <= {*np.unique(nearest_modes(modes, draws))}
 
 
-def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats]) -> float:
+def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats], count: int = 256) -> float:
     """Return a floor under log Z: Z is at least half the median weight, which has some noise."""
-    normals = np.random.default_rng(0).normal(size=(256, len(mode.centre)))
+    normals = np.random.default_rng(0).normal(size=(count, len(mode.centre)))
     log_q = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(mode.factor)[1]
     return float(np.median(log_joints(mode.centre + normals @ mode.factor.T) - log_q)) - 1.2

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.inference.modes import generators, rugged, scans
-from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start, alike
+from bayesodds.inference.modes.catalogue import Catalogue, Start, alike
+from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.laplace import profile
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.starts import Starts
@@ -22,7 +23,7 @@ from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
-_ROUND, _MOST_ROUNDS = ROUND, 16  # scattered starts, and rounds of them
+_MOST_ROUNDS = 16  # of scattered starts
 _CLIMB_COST = 1000  # evaluations, roughly
 
 
@@ -74,7 +75,8 @@ class _Search(Catalogue):
 
     def _scan_from(self, mode: Mode, pool: Points) -> None:
         target, thorough = self.target, mode is self.modes[0] and self._budget != 0
-        self._add_concentric(mode)
+        if not target.regular:
+            self._add_concentric(mode)
         scan = scans.across_the_prior(target, pool, mode.centre)
         points = np.concatenate([each(target, mode, scan) for each in generators.FROM_EACH_MODE])
         known = np.min([m.distance(points) for m in self.modes if not m.concentric], axis=0) < 3
@@ -120,9 +122,9 @@ def find_modes(
     evaluations. With none, they are taken to have been searched in other coordinates.
     """
     search, found, pools = _Search(target, starts, budget), list[Mode](), iter(pools)
-    pool = next(pools, starts.points[:0])
-    for number, first in enumerate(range(0, len(starts.points), _ROUND)[:_MOST_ROUNDS]):
-        search.optimise(generators.with_long_steps(starts.points[first : first + _ROUND], starts))
+    pool, size = next(pools, starts.points[:0]), effort_for(target).starts
+    for number, first in enumerate(range(0, len(starts.points), size)[:_MOST_ROUNDS]):
+        search.optimise(generators.with_long_steps(starts.points[first : first + size], starts))
         if search.modes and not found:
             for generator in generators.ONCE:
                 search.optimise(generator(search, starts, chain([pool], pools)))

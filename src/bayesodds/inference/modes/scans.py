@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
-_POOL, _MIXTURE_POOLS = 4096, 16  # prior draws, and how many times as many
-_SCANNED = 64  # values of each coordinate
+_MIXTURE_POOLS = 16
 _MOST_NUMBERS = 2**22  # in the points of one scan
 _VALLEY = 2.0  # nats
 
@@ -23,7 +23,7 @@ def draw_pools(target: Target, rng: np.random.Generator) -> Iterator[Floats]:
     Outside its own small basin, a narrow part of a mixture leaves no trace. So those get more.
     """
     for _ in range(_MIXTURE_POOLS if target.layout.mixes else 1):
-        points = target.prior_draws(_POOL, rng)[0]
+        points = target.prior_draws(effort_for(target).pool, rng)[0]
         yield points[np.isfinite(points).all(axis=1)]
 
 
@@ -79,7 +79,8 @@ class Scan(NamedTuple):
 
 
 def across_the_prior(target: Target, pool: Points, centre: Points) -> Scan:
-    values = np.quantile(pool, (np.arange(_SCANNED) + 0.5) / _SCANNED, axis=0)
+    count = effort_for(target).scanned
+    values = np.quantile(pool, (np.arange(count) + 0.5) / count, axis=0)
     # A narrow prior far from the mode leaves no value in the valley between them.
     halfway = (np.median(values, axis=0) + centre) / 2
     values = np.sort(np.vstack([values, halfway, centre]), axis=0).T

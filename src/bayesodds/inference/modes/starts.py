@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesodds.errors import ModelError
+from bayesodds.inference.modes.effort import effort_for
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.findings import raise_findings
 from bayesodds.targets.indices import check_indices
 from bayesodds.targets.target import Target
 
-_DRAWS = 512
+_MOST_NUMBERS, _LEAST_DRAWS = 2**21, 8
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
 
 def find_starts(target: Target, rng: np.random.Generator) -> Starts:
     """Scatter points, and refuse a model whose data or parameters prove invalid on the way."""
-    count = _DRAWS
+    # A target that is too large for all the draws is only checked here, and its marginal searched.
+    count = int(
+        np.clip(_MOST_NUMBERS // max(target.dim, 1), _LEAST_DRAWS, effort_for(target).draws)
+    )
     prior, findings = target.prior_draws(count, rng)
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
@@ -51,7 +55,8 @@ def find_starts(target: Target, rng: np.random.Generator) -> Starts:
         findings = {key: flags for key, flags in findings.items() if key[0] != "ruled-out"}
     best = points[np.where(usable, heights, -np.inf).argmax()]
     # An index out of range comes first, as it may be why a parameter is NaN.
-    check_indices(target.density, target.arguments, target.centring, best)
+    if not target.marginal:
+        check_indices(target.density, target.arguments, target.centring, best)
     raise_findings(findings, target.layout.sites, possible=bool(usable.any()))
     target.check_enumeration(best)
     if target.dim == 0:

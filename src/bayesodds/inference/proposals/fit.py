@@ -90,6 +90,7 @@ def fit_parts(
     if len(first.points) < _LEAST_DRAWS:
         return None
     walled = bool(np.isneginf(for_locals.log_weights).mean() > _WALLED_SHARE)
+    walled |= not first.scores.any()  # then too there are only the draws to go by
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
             return _fit(layout, first, second, worth, walled)

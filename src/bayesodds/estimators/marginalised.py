@@ -1,0 +1,148 @@
+"""A problem over the global parameters alone, whose results have draws of all the parameters."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesodds.estimators.problem import NOISY, Problem, bounds_failures
+from bayesodds.estimators.result import DRAWS, Evidence
+from bayesodds.inference import inner_rule
+from bayesodds.inference.coordinates.recentre import Landscape, recentre
+from bayesodds.inference.inner_rule import UnsoundError
+from bayesodds.inference.rounding_noise import noise_at
+from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT
+from bayesodds.numerics.arrays import Points
+from bayesodds.targets.marginal.lattices import CHUNK
+from bayesodds.targets.marginal.sampled import SampledIntegral
+from bayesodds.targets.marginal.target import Lifted, Marginal, has_few_globals, with_integral
+from bayesodds.targets.rounding import NOISE
+
+MOST_NUMBERS, LEAST_DRAWS = 2**25, 100  # in the draws of a result
+_LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
+_CHECKED = 64  # draws
+_TYPICAL = 4  # points at which the inner rule is tried
+_MISMATCH = "the model's own density differs from that of the structure which was found in it"
+_DOUBT = "their integral lost its digits or did not converge in a part of the posterior"
+
+
+@dataclass(kw_only=True)
+class MarginalProblem(Problem):
+    """Its `landscape` has the unbiased target. `target` may be a smooth one, for the search."""
+
+    whole: Problem
+    marginal: Marginal
+
+    @classmethod
+    def of(cls, whole: Problem, marginal: Marginal) -> "MarginalProblem":
+        given = whole.model, whole.rng, whole.target_se, whole.posterior, whole.report
+        problem = cls(*given, marginal.target, whole=whole, marginal=marginal)
+        whole.report(f"integrating out {len(marginal.coordinates):,} local parameters")
+        marginal.target.compile_marginal(gradient=not has_few_globals(marginal.target))
+        inner_rule.compile_ahead(marginal)
+        marginal.compile_lift(problem._repeats)
+        return problem
+
+    @property
+    def is_exact(self) -> bool:
+        return not isinstance(self.marginal.integral, SampledIntegral)
+
+    def _choose_rule(self, points: Points) -> SampledIntegral:
+        self.report("choosing the nodes for the local parameters")
+        integral = inner_rule.choose_rule(self.marginal, points, self.rng)
+        self.marginal = replace(self.marginal, target=with_integral(self.marginal.target, integral))
+        self.least_cost = integral.cost_with(CHUNK * int(integral.rule.chunks))
+        return integral
+
+    @cached_property
+    def landscape(self) -> Landscape:
+        found = recentre(*self._searched, self.rng)
+        if self.is_exact:
+            return found
+        mode = found.modes.found[0]
+        normals = np.pad(self.rng.normal(size=(_TYPICAL - 1, len(mode.centre))), ((1, 0), (0, 0)))
+        integral = self._choose_rule(found.restore(mode.centre + normals @ mode.factor.T))
+        return replace(found, target=with_integral(found.target, integral))
+
+    @cached_property
+    def given_points(self) -> Points:
+        is_global = np.ones(self.marginal.whole.dim, bool)
+        is_global[self.marginal.coordinates] = False
+        return self.whole.given_points[..., is_global]
+
+    @property
+    def _kept(self) -> int:
+        return int(np.clip(MOST_NUMBERS // self.marginal.whole.dim, LEAST_DRAWS, DRAWS))
+
+    @property
+    def _repeats(self) -> int:
+        """Draws of the locals for one of the globals. They share its integral, if that is slow."""
+        lifts = max(_LIFT_NANOSECONDS / self.marginal.target.cost, _LEAST_LIFTS)
+        return max(int(self._kept / lifts), 1)
+
+    def as_written(self, points: Points) -> Points:
+        flat = super().as_written(points).reshape(-1, points.shape[-1])
+        lifted = self.marginal.lift(flat, self._repeats, self.rng, kept=1).points
+        return lifted.reshape(*points.shape[:-1], -1)
+
+    def _checked_draws(self, result: Evidence, lifted: Lifted, extremes: Lifted) -> Evidence:
+        whole, points = self.marginal.whole, np.concatenate(lifted.points)
+        some = slice(None, None, -(-len(points) // _CHECKED))
+        expected = np.concatenate(lifted.log_joints)[some]
+        mismatch = np.abs(whole.log_joints(points[some]) - expected) - 1e-11 * np.abs(expected)
+        noise = noise_at(whole, points) if whole.may_cancel else 0.0
+        doubt = np.concatenate([lifted.doubt, extremes.doubt])
+        error = max(noise, float(np.mean(lifted.doubt)))
+        result = replace(result, se=float(np.hypot(result.se, error)))
+        result = result.checked(
+            "rounding", [NOISY] * (noise > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
+        )
+        result = result.checked("bounds", bounds_failures(whole.layout, points))
+        result = result.checked("structure", [_MISMATCH] * (not (mismatch < NOISE).all()))
+        return result.checked("inner integral", [_DOUBT] * (not (doubt < MOST_DOUBT).all()))
+
+    def lifted(self, result: Evidence) -> Evidence:
+        """Return a result of this problem as one of the whole, checked against the whole."""
+        marginal, repeats = self.marginal, self._repeats
+        diagnostics = {"dim": marginal.whole.dim, "globals": marginal.target.dim}
+        result = replace(
+            result,
+            diagnostics=result.diagnostics | diagnostics,
+            integrated=marginal.methods,
+            grid=None,
+        )
+        if not np.isfinite(result.log_z):
+            return result if not result.reliable else result.checked("inner integral", [_DOUBT])
+        parts = [v.reshape(*v.shape[:2], -1) for v in result.draws.values()]
+        points = np.concatenate(parts, axis=2) if parts else np.zeros((1, DRAWS, 0))
+        chains = min(len(points), self._kept // repeats)
+        length = min(self._kept // chains, points.shape[1])
+        picked = np.linspace(0, points.shape[1], -(-length // repeats), endpoint=False).astype(int)
+        self.report("drawing the local parameters")
+        lifted = marginal.lift(np.concatenate(points[:chains, picked]), repeats, self.rng)
+        # Where the integral fails the target has no mass, so look at the draws nearest to that.
+        every = np.concatenate(points)
+        ends = np.unique([0, *every.argmin(axis=0), *every.argmax(axis=0)])
+        result = self._checked_draws(
+            result, lifted, marginal.lift(every[ends], repeats, self.rng, kept=1)
+        )
+        whole = lifted.points.reshape(chains, -1, marginal.whole.dim)[:, :length]
+        if self.posterior is not None and not result.attempts:
+            whole = self.whole.given_points
+        return replace(result, draws=marginal.whole.constrain_chains(whole))
+
+    def solve(self, method: Callable[[Problem], Evidence]) -> Evidence:
+        try:
+            return self.lifted(method(self) if self.target.dim else self._without_globals())
+        except UnsoundError as error:
+            failure = f"the local parameters could not be integrated out: {error}"
+            return Evidence(np.nan, np.inf, "marginalisation", failures=(failure,))
+
+    def _without_globals(self) -> Evidence:
+        log_z = float(self.target.log_joints(np.zeros((1, 0)))[0])
+        return Evidence(log_z, DENSITY_ERROR, "exact")
+
+
+def marginal_problems(problem: Problem) -> Iterator[MarginalProblem]:
+    return (MarginalProblem.of(problem, marginal) for marginal in problem.marginals())

@@ -1,0 +1,52 @@
+"""Integrate out, exactly, local parameters in which the log density is quadratic.
+
+With n of them, their precision H and their mean m, which is one Newton step from anywhere,
+
+    log integral = f(m) + n/2 log(2 pi) - 1/2 log det H.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from bayesodds.numerics.arrays import Scalar, Vector
+from bayesodds.numerics.sparse_cholesky import Factor, relative_error
+from bayesodds.targets.marginal.conditional import Conditional, total
+from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LocalDraws, random_uniforms
+
+_LOST = 0.1  # a pivot with such a relative error is only noise
+
+
+class GaussianIntegral(NamedTuple):
+    """Implements `Integral`."""
+
+    conditional: Conditional
+
+    @property
+    def cost(self) -> float:
+        return self.conditional.cost
+
+    def _solve(self, globals_: Vector) -> tuple[Vector, Factor, Scalar, Scalar]:
+        """Return the mean, the precision's factor, the log density there, and the factor's error."""
+        conditional, origin = self.conditional, jnp.zeros(self.conditional.dim)
+        terms = conditional.given(globals_)
+        precision = conditional.precision(terms, origin)
+        factor = Factor.of(conditional.plan, precision)
+        # The density is level at its peak, so neither an error nor a move of the mean changes it.
+        mean = jax.lax.stop_gradient(factor.solve(jax.grad(lambda x: total(terms(x)))(origin)))
+        return mean, factor, total(terms(mean)), relative_error(factor, precision)
+
+    def log_integral(self, globals_: Vector) -> Scalar:
+        mean, factor, peak, error = self._solve(globals_)
+        volume = len(mean) * LOG_ROOT_TWO_PI - factor.log_determinant() / 2
+        return jnp.where(error < _LOST, peak + volume, -jnp.inf)
+
+    def draw(self, globals_: Vector, seed: Array, count: int) -> LocalDraws:
+        mean, factor, peak, error = self._solve(globals_)
+        normals = ndtri(random_uniforms(seed, (count, len(mean))))
+        return LocalDraws(
+            mean + jax.vmap(factor.colour)(normals), peak - (normals**2).sum(axis=1) / 2, error
+        )
