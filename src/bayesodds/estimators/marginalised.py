@@ -10,17 +10,21 @@ from bayesodds.estimators.problem import NOISY, Problem, bounds_failures
 from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference import inner_rule
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
+from bayesodds.inference.diagnostics import check_weights, run_error
 from bayesodds.inference.inner_rule import UnsoundError
 from bayesodds.inference.rounding_noise import noise_at
 from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.weights import log_mean_exp
 from bayesodds.targets.marginal.lattices import CHUNK
 from bayesodds.targets.marginal.sampled import SampledIntegral
 from bayesodds.targets.marginal.target import Lifted, Marginal, has_few_globals, with_integral
 from bayesodds.targets.rounding import NOISE
+from bayesodds.targets.target import Draw, Target
 
 MOST_NUMBERS, LEAST_DRAWS = 2**25, 100  # in the draws of a result
 _LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
+_LEAST_SEEDS = 256
 _CHECKED = 64  # draws
 _TYPICAL = 4  # points at which the inner rule is tried
 _MISMATCH = "the model's own density differs from that of the structure which was found in it"
@@ -48,11 +52,16 @@ class MarginalProblem(Problem):
     def is_exact(self) -> bool:
         return not isinstance(self.marginal.integral, SampledIntegral)
 
+    def _draw(self, target: Target) -> Draw:
+        return self.marginal.prior_draws
+
     def _choose_rule(self, points: Points) -> SampledIntegral:
         self.report("choosing the nodes for the local parameters")
         integral = inner_rule.choose_rule(self.marginal, points, self.rng)
         self.marginal = replace(self.marginal, target=with_integral(self.marginal.target, integral))
-        self.least_cost = integral.cost_with(CHUNK * int(integral.rule.chunks))
+        self.least_cost = integral.cost_with(
+            CHUNK * int(integral.rule.chunks * integral.rule.replicates)
+        )
         return integral
 
     @cached_property
@@ -67,9 +76,7 @@ class MarginalProblem(Problem):
 
     @cached_property
     def given_points(self) -> Points:
-        is_global = np.ones(self.marginal.whole.dim, bool)
-        is_global[self.marginal.coordinates] = False
-        return self.whole.given_points[..., is_global]
+        return self.whole.given_points[..., self.marginal.is_global]
 
     @property
     def _kept(self) -> int:
@@ -140,8 +147,26 @@ class MarginalProblem(Problem):
             return Evidence(np.nan, np.inf, "marginalisation", failures=(failure,))
 
     def _without_globals(self) -> Evidence:
-        log_z = float(self.target.log_joints(np.zeros((1, 0)))[0])
-        return Evidence(log_z, DENSITY_ERROR, "exact")
+        nowhere = np.zeros((1, 0))
+        if self.is_exact:
+            return Evidence(float(self.target.log_joints(nowhere)[0]), DENSITY_ERROR, "exact")
+        integral, values = self._choose_rule(nowhere), np.zeros(0)
+        while True:
+            seeds = self.rng.integers(1, 2**63, max(len(values), _LEAST_SEEDS), np.uint64)
+            rules = (integral._replace(rule=integral.rule._replace(seed=seed)) for seed in seeds)
+            values = np.append(
+                values, [with_integral(self.target, one).log_joints(nowhere) for one in rules]
+            )
+            (diagnostics, failures), error = check_weights(values), run_error(values)
+            if (error <= self.goal and not failures) or 2 * len(values) > self.budget / 16:
+                break
+        failures += [f"the standard error would not fall below {error:.2g}"] * (
+            not error <= self.goal
+        )
+        se, diagnostics["evaluations"] = float(np.hypot(error, DENSITY_ERROR)), len(values)
+        return Evidence(float(log_mean_exp(values)), se, "importance", diagnostics).checked(
+            "weights", failures
+        )
 
 
 def marginal_problems(problem: Problem) -> Iterator[MarginalProblem]:

@@ -26,7 +26,7 @@ from bayesodds.numerics.arrays import Points
 from bayesodds.targets.layout import Layout
 from bayesodds.targets.marginal.target import Marginal, marginals_of
 from bayesodds.targets.rounding import NOISE
-from bayesodds.targets.target import Target
+from bayesodds.targets.target import Draw, Target
 
 # Work is counted, not timed, so that a seed gives one result on any machine.
 BUDGET_NANOSECONDS = 6e11
@@ -73,7 +73,10 @@ class Problem:
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
         target = self.traced or build_target(self.model)
-        return target, find_starts(target, self.rng)
+        return target, find_starts(target, self.rng, self._draw(target))
+
+    def _draw(self, target: Target) -> Draw:
+        return target.prior_draws
 
     def check(self) -> None:
         """Refuse a faulty model now, and not when the target is first needed."""
@@ -108,7 +111,8 @@ class Problem:
                 "a Markov chain do not count, except in a product space."
             )
         self.report("searching for modes")
-        modes = find_modes(target, starts, draw_pools(target, self.rng), search_budget(target))
+        pools = draw_pools(target, self.rng, self._draw(target))
+        modes = find_modes(target, starts, pools, search_budget(target))
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)
             starts = find_starts(target, self.rng)

@@ -4,8 +4,9 @@ The rule is unbiased, so a poor choice shows as noise. It could hide only mass t
 nears, and two tests look for that.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,8 +23,8 @@ from bayesodds.targets.marginal.sampled import Rule, SampledIntegral
 from bayesodds.targets.marginal.target import Marginal, with_integral
 from bayesodds.targets.structure.search import SMALL_GROUP
 
-_SPREADS = (0.0, 0.6, 0.8, 1.1, 1.5, 2.1, 3.0)
-_REPEATS = 4  # at each of a few points
+_SPREADS = (0.0, 0.7, 1.0, 1.4, 2.0, 2.8)
+_TRIALS = 16  # integrals, over a few points
 _OUTER_VARIANCE = 0.03  # of the outer weights, as a rule, after what Sobol points remove
 _STARTS = 16
 _NEAR = 6.0  # standard deviations, within which any rule has nodes
@@ -33,11 +34,16 @@ class UnsoundError(Exception):
     """The locals cannot be integrated out so. The message says why."""
 
 
+class _Choice(NamedTuple):
+    spread: float
+    nodes: int
+    replicates: int
+
+
 class _Trial(NamedTuple):
     """Log integrals by (point, repeat)."""
 
-    spread: float
-    nodes: int
+    choice: _Choice
     values: np.ndarray
 
     @property
@@ -47,16 +53,16 @@ class _Trial(NamedTuple):
 
 
 class _End(NamedTuple):
-    point: Array
-    widths: Array
-    heights: Array  # by group, as are the others
-    log_masses: Array
-    first_heights: Array
+    point: Any
+    widths: Any
+    heights: Any  # by block, as are the others
+    log_masses: Any
+    first_heights: Any
 
 
 @compiled("quick")
 def _ends(integral: SampledIntegral, globals_: Point, starts: Array) -> _End:
-    conditional, groups = integral.conditional, integral.groups
+    conditional, groups = integral.conditional, integral.blocks
     terms = conditional.given(globals_)
 
     def end(start: Array) -> _End:
@@ -82,20 +88,16 @@ def _has_hidden_mass(
     integral: SampledIntegral, starts: Points, home: _End, ends: _End, reach: float
 ) -> bool:
     """Whether some group has a higher peak, or mass at a start or at its end that lies far off."""
-    labels = (
-        np.arange(starts.shape[1])
-        if integral.groups.labels is None
-        else np.asarray(integral.groups.labels)
-    )
+    blocks = integral.blocks
 
     def distances(points: Points) -> np.ndarray:
-        found = np.zeros((len(points), integral.groups.count))
+        found = np.zeros((len(points), blocks.count))
         for row, point in zip(found, points, strict=True):
-            np.fmax.at(row, labels, np.abs(point - home.point[0]) / home.widths[0])
+            np.fmax.at(row, blocks.by_local, np.abs(point - home.point[0]) / home.widths[0])
         return found
 
     # A long chain's nodes stay with one peak, however near another is.
-    apart = distances(ends.point) > (reach if integral.groups.largest <= SMALL_GROUP else 1.0)
+    apart = distances(ends.point) > (reach if blocks.largest <= SMALL_GROUP else 1.0)
     other_peak = apart & (ends.log_masses > home.log_masses - NEGLIGIBLE_MODE)
     spike = (ends.heights > home.heights + 1) & (
         ends.log_masses - ends.heights < home.log_masses - home.heights - 2
@@ -111,49 +113,69 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
     assert isinstance(integral, SampledIntegral)
     ends_from = partial(in_batches, partial(_ends, integral, points[0]), size=1, spread=True)
     home = ends_from(np.zeros((1, integral.conditional.dim)))
-    # The noise depends on all but the last bits of a point.
-    repeats = points[:, None] + 1e-10 * np.arange(_REPEATS)[:, None] * (
-        np.abs(points[:, None]) + 1e-100
-    )
 
-    def with_rule(spread: float, nodes: int) -> SampledIntegral:
-        rule = Rule(lattices.table(spread), home.point[0], np.int32(nodes // CHUNK), np.True_)
-        return integral._replace(rule=rule)
-
-    def trial(spread: float, nodes: int) -> _Trial:
-        target = with_integral(marginal.target, with_rule(spread, nodes))
-        return _Trial(
-            spread, nodes, target.log_joints(np.concatenate(repeats)).reshape(len(points), -1)
+    def with_rule(choice: _Choice) -> SampledIntegral:
+        counts = np.int32(choice.nodes // CHUNK), np.int32(choice.replicates)
+        seed = rng.integers(1, 2**63, dtype=np.uint64)
+        return integral._replace(
+            rule=Rule(lattices.table(choice.spread), home.point[0], *counts, seed)
         )
+
+    def trial(*choice: Any) -> _Trial:
+        repeats = range(max(_TRIALS // len(points), 2))
+        targets = (with_integral(marginal.target, with_rule(_Choice(*choice))) for _ in repeats)
+        return _Trial(_Choice(*choice), np.stack([t.log_joints(points) for t in targets], axis=1))
 
     def work(tried: _Trial) -> float:
-        return (np.expm1(min(tried.variance, 100)) + _OUTER_VARIANCE) * integral.cost_with(
-            tried.nodes
-        )
+        cost = integral.cost_with(tried.choice.nodes * max(tried.choice.replicates, 1))
+        return float(np.expm1(min(tried.variance, 100)) + _OUTER_VARIANCE) * cost
 
     # Heavy tails in each of many variables would leave no node in the bulk of them all.
     spreads = _SPREADS if integral.groups.largest <= SMALL_GROUP else _SPREADS[:1]
-    best = min((trial(spread, 2 * CHUNK) for spread in spreads), key=work)
-    while best.nodes < MOST_NODES and best.variance > _OUTER_VARIANCE:
-        wider = spreads[spreads.index(best.spread) :][:2]  # more nodes can afford to reach further
-        finer = min((trial(spread, 2 * best.nodes) for spread in wider), key=work)
-        if work(finer) > work(best) and best.variance < MOST_INNER_VARIANCE / 2:
-            break
-        best = finer
-    if not best.variance <= MOST_INNER_VARIANCE:
-        raise UnsoundError(f"their integral is too noisy, even on {best.nodes:,} nodes")
+    # With no replicates, the shared effects stay at their mean, and their noise hides no other.
+    nodes = CHUNK * min(integral.groups.largest, 2)
+    best = min((trial(spread, nodes, 0) for spread in spreads), key=work)
 
+    def more_nodes(spread: float, nodes: int, replicates: int) -> list[_Trial]:
+        wider = spreads[spreads.index(spread) :][: 2 if spread else 3]  # they can reach further
+        return [trial(one, 2 * nodes, replicates) for one in wider]
+
+    def more_replicates(spread: float, nodes: int, replicates: int) -> list[_Trial]:
+        return [trial(spread, nodes, 2 * replicates)]
+
+    def refined(best: _Trial, finer: Callable[..., list[_Trial]]) -> _Trial:
+        while (
+            best.choice.nodes * max(best.choice.replicates, 1) < MOST_NODES
+            and best.variance > _OUTER_VARIANCE / 4
+        ):
+            tried = min(finer(*best.choice), key=work)
+            if work(tried) > work(best) and best.variance < MOST_INNER_VARIANCE / 2:
+                break
+            best = tried
+        if not best.variance <= MOST_INNER_VARIANCE:
+            raise UnsoundError("their integral is too noisy, even on the most nodes")
+        return best
+
+    best = refined(best, more_nodes)
+    spread, nodes, _ = best.choice
     check = trial(
-        max(2 * best.spread, 1.1) if len(spreads) > 1 else 0.0, min(8 * best.nodes, MOST_NODES)
+        max(2 * spread, 1.0) if integral.groups.largest <= 2 else spread,
+        min(4 * nodes, MOST_NODES),
+        0,
     )
     # The log of an unbiased estimate lies below the truth by about half its variance.
     gap = (check.values - best.values).mean() + (check.variance - best.variance) / 2
     if not agree(gap, np.sqrt(2 * (check.variance + best.variance) / best.values.size), 1e-4):
         raise UnsoundError("a wider rule gives another integral")
+    choice = (
+        refined(trial(spread, nodes, 2), more_replicates).choice
+        if integral.shared
+        else _Choice(spread, nodes, 1)
+    )
     starts = marginal.whole.prior_draws(_STARTS, rng)[0][:, marginal.coordinates]
     starts = np.vstack([np.nan_to_num(starts), -home.point])
-    reach = max(_NEAR, -np.quantile(lattices.table(best.spread).nodes, 1e-3))
+    reach = max(_NEAR, -np.quantile(lattices.table(spread).nodes, 1e-3))
     for some in np.array_split(starts, max(starts.size // 2**22, 1)):
         if len(some) and _has_hidden_mass(integral, some, home, ends_from(some), reach):
             raise UnsoundError("given the others, they have more than one mode")
-    return with_rule(best.spread, best.nodes)
+    return with_rule(choice)

@@ -8,6 +8,7 @@ from bayesodds.inference.importance_sampling import ByReplicate, Members, Pilot
 from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.proposals.protocol import Scored, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
+from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Reservoir
 from bayesodds.targets.marginal.target import has_few_globals
 from bayesodds.targets.target import Target
@@ -24,23 +25,23 @@ class OneTarget:
         self, target: Target, start: Mixture, draws: int, rng: np.random.Generator
     ) -> None:
         self.proposal = self._trial = start
+        self._scores: Points | None = None
         self.first_draws = first_count(target.cost, target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target
         self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
         least = max(2048 if target.cost < 1e6 else 1024, 3 * target.dim)
-        if has_few_globals(target):
-            least = min(least, max(4 * self.first_draws, 64 * target.dim))
+        if target.marginal:
+            least = min(least, max(4 * self.first_draws, 40 * target.dim))
         self._count = 2 ** int(np.ceil(np.log2(least)))
 
     def try_out(self, _: Members) -> list[Pilot]:
         normals = np.hstack([*self._pilots.take(self._count)])[0]
         self._points, log_proposal, own = self._trial.draw(normals)
         points = self._points.reshape(-1, self._target.dim)
-        if has_few_globals(self._target):
-            log_joint, scores = self._target.log_joints(points), np.zeros_like(points)
+        if self._target.marginal:  # its gradients are slow, and the last round needs none
+            log_joint, self._scores = self._target.log_joints(points), None
         else:
-            log_joint, scores = self._target.scores(points)
-        self._scores = scores.reshape(self._points.shape)
+            log_joint, self._scores = self._target.scores(points)
         log_weights = log_ratio(log_joint.reshape(own.shape), log_proposal)
         return [Pilot(log_weights, log_weights + log_ratio(own, log_proposal))]
 
@@ -49,9 +50,13 @@ class OneTarget:
 
     def refit(self, _: Members, log_weights: Sequence[dict[int, np.ndarray]]) -> None:
         layout, old = self._target.layout, self._trial.components
+        points = self._points.reshape(-1, layout.dim)
+        if (scores := self._scores) is None:
+            scores = 0 * points if has_few_globals(self._target) else self._target.scores(points)[1]
+        scores = scores.reshape(self._points.shape)
         self._trial = Mixture(
             tuple(
-                old[k].fitted(layout, Scored(self._points[k], self._scores[k], weights))
+                old[k].fitted(layout, Scored(self._points[k], scores[k], weights))
                 for k, weights in log_weights[0].items()
             )
         )

@@ -70,11 +70,13 @@ def _sweep(values: Array, step: tuple[Array, Array, Array]) -> Array:
 
 
 class Factor(NamedTuple):
-    """The `pivots` of D, and the `multipliers` of L by step. The dense `block` has this `root`."""
+    """The `pivots` of D, and the `multipliers` of L by step, and those of the `border`, as the plan has
+    them. The dense `block` has this `root`."""
 
     plan: Plan
     pivots: Vector
     multipliers: Array
+    border: Array
     block: Square
     root: Square
 
@@ -87,12 +89,12 @@ class Factor(NamedTuple):
         if plan.edges:
             multipliers = jnp.append(values[plan.sparse : end] / take(pivots, plan.owners), 0.0)
         root = block = values[end:-1].reshape(plan.dense, plan.dense)
+        border = take(multipliers, plan.crossing if plan.border is None else plan.border)
         if plan.border is not None:
-            border = take(multipliers, plan.border)
             block -= (border.T * pivots) @ border
         if plan.dense:
             root = _cholesky(block)
-        return cls(plan, pivots, take(multipliers, plan.sweeps), block, root)
+        return cls(plan, pivots, take(multipliers, plan.sweeps), border, block, root)
 
     @property
     def diagonal(self) -> Vector:
@@ -110,19 +112,39 @@ class Factor(NamedTuple):
         ends = [take(jnp.append(end, 0), plan.sweeps) for end in (plan.owners, plan.neighbours)]
         return _in_turn(_sweep, values, (self.multipliers, *ends[:: 1 - 2 * backward]), backward)
 
+    def _across(self, values: Vector, backward: bool) -> Vector:
+        """Multiply by the border of L, from the sparse variables to the dense ones or back."""
+        plan = self.plan
+        if plan.border is not None:
+            return self.border @ values if backward else values @ self.border
+        size = plan.sparse if backward else plan.dense
+        if not len(plan.crossing):
+            return jnp.zeros(size)
+        ends = take(plan.owners, plan.crossing), take(plan.neighbours, plan.crossing) - plan.sparse
+        sources, targets = ends[:: 1 - 2 * backward]
+        return add_at(jnp.zeros(size), targets, self.border * take(values, sources))
+
     def _dense(self, values: Vector, trans: str) -> Vector:
-        last = values[self.plan.sparse :]
-        return solve_triangular(self.root, last, lower=True, trans=trans) if len(last) else last
+        return (
+            solve_triangular(self.root, values, lower=True, trans=trans) if len(values) else values
+        )
 
     def solve(self, right: Vector) -> Vector:
-        right = self._swept(right, backward=False)
-        scaled = right[: self.plan.sparse] / jnp.sqrt(self.pivots)
-        return self.colour(jnp.concatenate([scaled, self._dense(right, "N")]))
+        first = self._swept(right[: self.plan.sparse], backward=False)
+        last = self._dense(right[self.plan.sparse :] - self._across(first, backward=False), "N")
+        return self.colour(jnp.concatenate([first / jnp.sqrt(self.pivots), last]))
 
     def colour(self, normals: Vector) -> Vector:
         """Turn standard normals into a draw that has the matrix as its precision."""
-        scaled = normals[: self.plan.sparse] / jnp.sqrt(self.pivots)
-        return self._swept(jnp.concatenate([scaled, self._dense(normals, "T")]), backward=True)
+        last = self._dense(normals[self.plan.sparse :], "T")
+        first = normals[: self.plan.sparse] / jnp.sqrt(self.pivots) - self._across(
+            last, backward=True
+        )
+        return jnp.concatenate([self._swept(first, backward=True), last])
+
+    def colour_sparse(self, normals: Vector) -> Vector:
+        """The same for the sparse variables alone, given that the dense ones are 0."""
+        return self._swept(normals / jnp.sqrt(self.pivots), backward=True)
 
 
 def diagonal_of(plan: Plan, values: Array) -> Vector:

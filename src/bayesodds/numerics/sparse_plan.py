@@ -46,14 +46,15 @@ class Plan:
     a square, and a last place for entries to throw away.
 
     The stages are cut into steps of one size, so that a single loop compiles. `sweeps` has the
-    edges of each step of a solve, padded with one past the last. If there is a `border`, the dense
-    block is updated by a matrix product, whose entries come from those edges.
+    edges among the sparse variables by step, padded with one past the last. Those `crossing` lead
+    to the dense ones. If there are many, `border` sets them out as a matrix.
     """
 
     owners: Any
     neighbours: Any
     updates: Updates
     sweeps: Any
+    crossing: Any
     border: Any
     sparse: int = field(metadata=_STATIC)
     dense: int = field(metadata=_STATIC)
@@ -103,16 +104,14 @@ def _in_steps(stages: np.ndarray) -> np.ndarray:
 
 
 def _eliminate(
-    graph: csr_array, dense: Vertices, priority: np.ndarray
+    graph: csr_array, last: Vertices, dense: Vertices, priority: np.ndarray
 ) -> tuple[list[np.ndarray], list[csr_array]]:
     """Return the pivots of each stage, and the neighbours that they then have, dense ones aside."""
     left, pivots, neighbours = ~dense, list[np.ndarray](), list[csr_array]()
-    while left.any():
-        degrees = np.diff(graph.indptr)
-        chosen = independent_set(
-            graph, left & (degrees < max(left.sum() / 2, _FEW_NEIGHBOURS)), priority
-        )
-        if chosen.sum() < _LEAST_SHARE * left.sum():
+    while (allowed := left & ~last).any():
+        few = np.diff(graph.indptr) < max(left.sum() / 2, _FEW_NEIGHBOURS)
+        chosen = independent_set(graph, allowed & (few | last.any()), priority)
+        if chosen.sum() < _LEAST_SHARE * allowed.sum() and not last.any():
             break
         left = left & ~chosen
         links = csr_array(graph[chosen].multiply(left[None]))
@@ -136,10 +135,15 @@ def _pairs(owners: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return left.astype(np.int32), right.astype(np.int32)
 
 
-def plan_for(graph: csr_array, dense: Vertices, priority: np.ndarray) -> tuple[Plan, np.ndarray]:
-    """Return a plan, and the variables in its order. The `dense` ones are coupled to all others."""
+def plan_for(
+    graph: csr_array, last: Vertices, dense: Vertices, priority: np.ndarray
+) -> tuple[Plan, np.ndarray]:
+    """Return a plan, and the variables in its order.
+
+    The `dense` ones are coupled to all others. If any are to be `last`, just they are left dense.
+    """
     count = len(dense)
-    pivots, neighbours = _eliminate(graph, dense, priority)
+    pivots, neighbours = _eliminate(graph, last, dense, priority)
     first = np.concatenate([np.zeros(0, int), *pivots])
     order, sparse = np.concatenate([first, np.setdiff1d(np.arange(count), first)]), len(first)
     if (size := count - sparse) > MAX_DENSE or sparse * dense.sum() > MAX_UPDATES:
@@ -167,4 +171,9 @@ def plan_for(graph: csr_array, dense: Vertices, priority: np.ndarray) -> tuple[P
         *(np.append(c, f).astype(np.int32)[steps] for c, f in zip(columns, fills, strict=True))
     )
     ends = owners.astype(np.int32), others.astype(np.int32)
-    return Plan(*ends, updates, _in_steps(stages), border, sparse, size), order
+    inner = np.append(np.flatnonzero(~at_border), len(keys)).astype(np.int32)
+    sweeps, crossing = (
+        inner[_in_steps(stages[~at_border])],
+        np.flatnonzero(at_border).astype(np.int32),
+    )
+    return Plan(*ends, updates, sweeps, crossing, border, sparse, size), order

@@ -100,6 +100,15 @@ def measure(equations: Any) -> Size:
     return Size(cost, array, factorisation)
 
 
+def _needed_for(jaxpr: Any, outputs: Any) -> list[Any]:
+    needed, live = {*map(id, outputs)}, []
+    for equation in reversed(jaxpr.eqns):
+        if not needed.isdisjoint(map(id, equation.outvars)):
+            needed.update(map(id, equation.invars))
+            live.append(equation)
+    return live[::-1]
+
+
 @dataclass(frozen=True)
 class _Code:
     fingerprint: str
@@ -133,19 +142,28 @@ class Program:
         constants = [c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
         return cls(jax.device_put(constants), code, narrow)
 
+    def _run(self, jaxpr: Any, arguments: Any) -> Any:
+        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(jaxpr.constvars)
+        return jax.core.eval_jaxpr(jaxpr, inputs[:cut], *inputs[cut:])
+
     def __call__(self, *arguments: Any) -> Any:
-        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(self.code.jaxpr.constvars)
-        flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
-        return jax.tree.unflatten(self.code.outputs, flat)
+        return jax.tree.unflatten(self.code.outputs, self._run(self.code.jaxpr, arguments))
+
+    def part(self, pick: Callable[[Any], Any], *arguments: Any) -> Any:
+        """Return `pick(self(*arguments))`, without the time to trace what that does not need."""
+        jaxpr = self.code.jaxpr
+        outputs, structure = jax.tree.flatten(
+            pick(jax.tree.unflatten(self.code.outputs, jaxpr.outvars))
+        )
+        unnamed = jaxpr.debug_info._replace(result_paths=None)
+        needed = jaxpr.replace(
+            eqns=_needed_for(jaxpr, outputs), outvars=outputs, debug_info=unnamed
+        )
+        return jax.tree.unflatten(structure, self._run(needed, arguments))
 
     def measure(self) -> Size:
         """Work that no output needs is left out, as the compiler drops it too."""
-        needed, live = {*map(id, self.code.jaxpr.outvars)}, []
-        for equation in reversed(self.code.jaxpr.eqns):
-            if not needed.isdisjoint(map(id, equation.outvars)):
-                needed.update(map(id, equation.invars))
-                live.append(equation)
-        return measure(live)
+        return measure(_needed_for(self.code.jaxpr, self.code.jaxpr.outvars))
 
     def reach(
         self, positions: Iterable[int], or_constants: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, Protocol
 
 import jax
@@ -26,6 +27,7 @@ MAX_ARRAY_SIZE = 200_000_000
 LEAST_LOCALS = 12  # fewer are not worth the search for a structure, or integrating out
 _CALL_NANOSECONDS = 2e6
 _STATIC = {"static": True}
+Draw = Callable[[int, np.random.Generator], tuple[Floats, Findings]]  # as `Target.prior_draws`
 
 
 class LogDensity(Protocol):
@@ -147,11 +149,16 @@ class Target:
             log_joint=found.log_joint + cut, log_likelihood=found.log_likelihood + cut
         )
 
+    def parts(self, point: Point, *names: str) -> Any:
+        """Return those fields of the `Density`, unguarded."""
+        return self.density.part(attrgetter(*names), self.arguments, self.centring, point)
+
     def log_joint(self, point: Point) -> Scalar:
-        return zero_if_nan(self.at(point).log_joint)
+        value = self.at(point).log_joint if self.guarded else self.parts(point, "log_joint")
+        return zero_if_nan(value)
 
     def log_prior(self, point: Point) -> Scalar:
-        return zero_if_nan(self.at(point).log_prior)
+        return zero_if_nan(self.parts(point, "log_prior"))
 
     def log_likelihood(self, point: Point) -> Scalar:
         return zero_if_nan(self.at(point).log_likelihood)
@@ -287,7 +294,9 @@ def _log_priors(target: Target, points: Rows) -> Array:
 
 @compiled("least")
 def _prior_scores(target: Target, shares: Array, points: Rows) -> tuple[Array, Array]:
-    return jax.vmap(jax.value_and_grad(lambda point: shares @ target.at(point).site_priors))(points)
+    return jax.vmap(jax.value_and_grad(lambda point: shares @ target.parts(point, "site_priors")))(
+        points
+    )
 
 
 @compiled("full")
@@ -297,8 +306,7 @@ def _scores(target: Target, points: Rows) -> tuple[Array, Array]:
 
 @compiled("least")
 def _values(target: Target, points: Rows) -> tuple[dict[str, Array], PriorShape]:
-    density = jax.vmap(target.at)(points)
-    return density.values, density.prior_shape
+    return jax.vmap(lambda point: target.parts(point, "values", "prior_shape"))(points)
 
 
 @compiled("least")

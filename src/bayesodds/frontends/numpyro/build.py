@@ -18,6 +18,7 @@ from bayesodds.frontends.numpyro.densities.repairs import tracing
 from bayesodds.frontends.numpyro.forward_run import run_forwards
 from bayesodds.frontends.numpyro.log_density import audit_enumeration, evaluate
 from bayesodds.frontends.numpyro.traced_function import TracedFunction
+from bayesodds.numerics import splitmix
 from bayesodds.targets.findings import Findings
 from bayesodds.targets.layout import Layout
 from bayesodds.targets.program import Program
@@ -30,7 +31,7 @@ def _trace_target(call: Call) -> Target:
     layouts = []
 
     def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Findings]:
-        layout, point, findings = run_forwards(call, arguments, jax.random.key(seed), {})
+        layout, point, findings = run_forwards(call, arguments, splitmix.key(seed), {})
         layouts.append(layout)
         return point, findings
 

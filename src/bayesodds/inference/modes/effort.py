@@ -14,10 +14,11 @@ class Effort(NamedTuple):
     starts: int  # that are optimised in one round
     draws: int  # from the prior, among which those are chosen
     pool: int  # further draws, which are only evaluated
+    tempered: int  # of the starts, the most under tempered priors
     scanned: int  # values of each coordinate
 
 
-WIDE, REGULAR = Effort(32, 512, 4096, 64), Effort(8, 64, 128, 32)
+WIDE, REGULAR = Effort(32, 512, 4096, 32, 64), Effort(8, 64, 128, 2, 32)
 
 
 def effort_for(target: Target) -> Effort:

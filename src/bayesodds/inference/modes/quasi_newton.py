@@ -6,7 +6,7 @@ the curvature that the last one found, and stops once it is plainly on a peak th
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from bayesodds.numerics.weights import Floats
 from bayesodds.targets.marginal.target import has_a_hierarchy, has_few_globals
 from bayesodds.targets.target import Target
 
-_MOST_STEPS, _MOST_HALVINGS = 200, 12
+_MOST_STEPS, _MOST_TRIES = 200, 12
+_UPPER_SLOPES = 12.0  # nats below a peak, and one more for each dimension
 _TOLERANCE = 0.005  # nats
 _DIFFERENCE = 1e-4  # of a width
 
@@ -37,20 +38,21 @@ class _End(NamedTuple):
     height: float
     covariance: Square  # the inverse of the curvature
 
-    def holds(self, state: Vector, height: float) -> bool:
-        """Whether a point lies within the bulk of this peak, and is as high as that implies."""
-        move, reach = state - self.state, 2 + len(state) / 2
-        squared = (
-            move @ np.linalg.lstsq(self.covariance, move)[0]
-            if 0 <= self.height - height < reach
-            else np.inf
-        )
-        return bool(
-            squared < 2 * reach and abs(self.height - height - squared / 2) < 1 + squared / 4
-        )
-
 
 Objective = Callable[[Vector, Vector], tuple[float, Vector]]  # of a state, and its rough widths
+
+
+def _leads_to(
+    end: _End, state: Vector, height: float, slope: Vector, at: Callable[[Vector], Any]
+) -> bool:
+    """Whether a point is on the upper slopes of a peak: the way there rises, and is concave."""
+    rise, way = end.height - height, end.state - state
+    if not 0 <= rise < min(_UPPER_SLOPES + len(way), slope @ way + _TOLERANCE):
+        return False
+    middle, onward = at(state + way / 2)
+    return bool(
+        rise / 2 - _TOLERANCE < middle - height < rise + _TOLERANCE and onward @ way > -_TOLERANCE
+    )
 
 
 def _maximise(
@@ -72,27 +74,38 @@ def _maximise(
     height, slope = at(state)
     for _ in range(_MOST_STEPS if np.isfinite(height) else 0):
         for end in known:
-            if end.holds(state, height):
+            if _leads_to(end, state, height, slope, at):
                 return end
         direction = covariance @ slope
-        if stalls > 1 or not slope @ direction > (_TOLERANCE if scaled else 0.0):
+        if stalls > 1 or not (promised := slope @ direction) > (_TOLERANCE if scaled else 0.0):
             break
         length = np.abs(direction[units > 0] / units[units > 0]).max()
         rate = min(1.0, radius / length) if scaled else radius / length
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MOST_TRIES):
             higher, next_slope = at(state + rate * direction)
-            if higher > height + 1e-4 * rate * (slope @ direction):
-                radius = max(radius / 4, 2 * rate * length)
+            if higher > height + 1e-4 * rate * promised:
                 break
             rate /= 4
         else:
             break
-        move, change = rate * direction, slope - next_slope
+        # Down an exponential's wall, as of a scale that is far too small, each step would only halve.
+        for _ in range(_MOST_TRIES):
+            if higher - height < _UPPER_SLOPES or next_slope @ direction < 0.3 * promised:
+                break
+            if not (further := at(state + 4 * rate * direction))[0] > higher:
+                break
+            (higher, next_slope), rate = further, 4 * rate
+        move, change, radius = (
+            rate * direction,
+            slope - next_slope,
+            max(radius / 4, 2 * rate * length),
+        )
         if (bend := move @ change) > 0:
             if not scaled:
                 covariance, scaled = covariance * bend / (change @ covariance @ change), True
-            turn = np.eye(len(move)) - np.outer(move, change) / bend
-            covariance = turn @ covariance @ turn.T + np.outer(move, move) / bend
+            pushed = covariance @ change / bend
+            covariance = covariance + np.outer(move, move) * (1 + change @ pushed) / bend
+            covariance -= np.outer(move, pushed) + np.outer(pushed, move)
         else:  # the way on is steeper still
             covariance = 4 * covariance
         stalls = stalls + 1 if higher - height < _TOLERANCE else 0
@@ -153,10 +166,10 @@ def climb(
     """Like `laplace.climb`, but to the top."""
     smooth, dim = has_a_hierarchy(target.layout), target.dim
     results, ends = dict[bytes, tuple[Vector, Vector, float]](), dict[bytes, list[_End]]()
-    best, keys = None, []
+    best, keys, tempered = None, [], bool(slack.any())
 
     def finish(end: _End, widths: Vector) -> tuple[Vector, Vector, float]:
-        if smooth or not np.isfinite(end.height):
+        if smooth or tempered or not np.isfinite(end.height):
             return end.state[:dim], end.state[dim:] if smooth else np.log(widths), end.height
         spread = np.sqrt(np.abs(np.diag(end.covariance)))
         found = np.log(_widths(target, end.state, np.where(spread > 0, spread, widths)))
@@ -169,7 +182,7 @@ def climb(
         units, free = np.concatenate([scale, np.ones(dim * smooth)]), bool((scale > 0).all())
         first = np.diag(units**2)
         first[:dim, :dim] = (root := scale[:, None] * metric) @ root.T
-        known = ends.setdefault(left_out.tobytes(), []) if free else []
+        known = ends.setdefault(left_out.tobytes(), []) if free and target.regular else []
         borrowed = free and best is not None
         end = _maximise(
             partial(_smoothed if smooth else _at_the_point, target, left_out),

@@ -10,20 +10,22 @@ from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
-from bayesodds.targets.target import Target
+from bayesodds.targets.target import Draw, Target
 
 _MIXTURE_POOLS = 16
 _MOST_NUMBERS = 2**22  # in the points of one scan
 _VALLEY = 2.0  # nats
 
 
-def draw_pools(target: Target, rng: np.random.Generator) -> Iterator[Floats]:
+def draw_pools(
+    target: Target, rng: np.random.Generator, draw: Draw | None = None
+) -> Iterator[Floats]:
     """Yield many more prior draws than could be climbed from.
 
     Outside its own small basin, a narrow part of a mixture leaves no trace. So those get more.
     """
     for _ in range(_MIXTURE_POOLS if target.layout.mixes else 1):
-        points = target.prior_draws(effort_for(target).pool, rng)[0]
+        points = (draw or target.prior_draws)(effort_for(target).pool, rng)[0]
         yield points[np.isfinite(points).all(axis=1)]
 
 

@@ -10,7 +10,7 @@ from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.findings import raise_findings
 from bayesodds.targets.indices import check_indices
-from bayesodds.targets.target import Target
+from bayesodds.targets.target import Draw, Target
 
 _MOST_NUMBERS, _LEAST_DRAWS = 2**21, 8
 
@@ -36,13 +36,13 @@ def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
     return float(np.logaddexp.reduce(lost) - np.log(len(prior)))
 
 
-def find_starts(target: Target, rng: np.random.Generator) -> Starts:
+def find_starts(target: Target, rng: np.random.Generator, draw: Draw | None = None) -> Starts:
     """Scatter points, and refuse a model whose data or parameters prove invalid on the way."""
     # A target that is too large for all the draws is only checked here, and its marginal searched.
     count = int(
         np.clip(_MOST_NUMBERS // max(target.dim, 1), _LEAST_DRAWS, effort_for(target).draws)
     )
-    prior, findings = target.prior_draws(count, rng)
+    prior, findings = (draw or target.prior_draws)(count, rng)
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
     box = radii * rng.uniform(-1, 1, (count // 2, target.dim))

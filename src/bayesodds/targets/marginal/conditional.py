@@ -21,7 +21,7 @@ from bayesodds.numerics.sparse_cholesky import add_at, take
 from bayesodds.numerics.sparse_plan import Plan, locate, plan_for
 from bayesodds.targets.program import Size, measure
 from bayesodds.targets.structure.graph import Graph, split
-from bayesodds.targets.structure.search import Structure
+from bayesodds.targets.structure.search import Locals, Structure
 
 Terms = Callable[[Vector], list[Array]]
 _STATIC = {"static": True}
@@ -145,23 +145,24 @@ def _entries(plan: Plan, pattern: csr_array, colours: np.ndarray) -> tuple[Any, 
     return (*pairs,), locate(plan, first, second)
 
 
-def couple(structure: Structure, sites: frozenset[int], allow_dense: bool) -> Coupling:
+def couple(structure: Structure, locals_: Locals) -> Coupling:
     """Prepare to integrate out these sites. Raises `TooDenseError` if that would cost too much."""
-    dependence, is_local = structure.dependence, structure.coordinates_of(sites)
-    coordinates = np.flatnonzero(is_local)
+    sites, dependence = locals_.sites, structure.dependence
+    coordinates = np.flatnonzero(is_local := structure.coordinates_of(sites))
     pattern, site_of = structure.pattern[:, coordinates], structure.site_of[coordinates]
+    shared = structure.coordinates_of(locals_.shared)[coordinates]
     dense = structure.coordinates_of(dependence.dense)[coordinates]
-    dense |= crowded(pattern) & allow_dense
+    dense |= crowded(pattern) & (shared | locals_.gaussian)
     sparse = _only(pattern, ~dense)
     graph = csr_array(sparse.T @ sparse)
     sizes = np.bincount(site_of)[site_of]
     priority = np.bincount(site_of, np.diff(graph.indptr))[site_of] / sizes  # the mean degree
-    colours = _colour(graph, ~dense, priority, _LEAST_OF_A_COLOUR if allow_dense else 1)
+    colours = _colour(graph, ~dense, priority, _LEAST_OF_A_COLOUR if locals_.gaussian else 1)
     dense = colours < 0
     graph = csr_array(_only(csr_array(_only(graph, ~dense).T), ~dense))
     graph.setdiag(False)
     graph.eliminate_zeros()
-    plan, order = plan_for(graph, dense, priority)
+    plan, order = plan_for(graph, shared, dense, priority)
 
     coordinates, colours, dense = coordinates[order], colours[order], dense[order]
     patterns = [one[:, coordinates] for one in dependence.patterns]

@@ -14,8 +14,9 @@ from jax.scipy.special import ndtri
 
 from bayesodds.numerics.arrays import Scalar, Vector
 from bayesodds.numerics.sparse_cholesky import Factor, relative_error
+from bayesodds.numerics.splitmix import random_uniforms
 from bayesodds.targets.marginal.conditional import Conditional, total
-from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LocalDraws, random_uniforms
+from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LocalDraws
 
 _LOST = 0.1  # a pivot with such a relative error is only noise
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
-from scipy.sparse import vstack
+from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 
 from bayesodds.numerics.arrays import Scalar, Vector
@@ -36,23 +36,30 @@ class Groups:
     shared: tuple[bool, ...] = field(metadata=_STATIC)  # which arrays of terms have no locals
 
     @classmethod
-    def of(cls, coupling: Coupling) -> "Groups":
-        pattern = vstack(coupling.patterns, "csr")
+    def of(cls, coupling: Coupling, dim: int) -> "Groups":
+        """Group the first `dim` of the locals, given the others."""
+        patterns = [terms[:, :dim] for terms in coupling.patterns]
+        pattern = vstack(patterns, "csr")
         count, labels = connected_components(pattern.T @ pattern, directed=False)
 
         def compact(labels: np.ndarray) -> np.ndarray | None:
             return None if np.array_equal(labels, np.arange(count)) else labels.astype(np.int32)
 
-        owners = []
-        for terms in coupling.patterns:
-            rows, columns = terms.nonzero()
-            owners.append(own := np.full(terms.shape[0], count))
-            own[rows] = labels[columns]
-        shared = tuple(not terms.nnz for terms in coupling.patterns)
-        owners = [None if out else compact(own) for own, out in zip(owners, shared, strict=True)]
-        return cls(compact(labels), owners, int(count), int(np.bincount(labels).max()), shared)
+        def owners(terms: csr_array) -> np.ndarray | None:
+            found, (rows, columns) = np.full(terms.shape[0], count), terms.nonzero()
+            found[rows] = labels[columns]
+            return compact(found) if terms.nnz and count > 1 else None
+
+        shared, largest = tuple(not terms.nnz for terms in patterns), np.bincount(labels).max()
+        return cls(compact(labels), [*map(owners, patterns)], int(count), int(largest), shared)
+
+    @property
+    def by_local(self) -> np.ndarray:
+        return np.arange(self.count) if self.labels is None else np.asarray(self.labels)
 
     def _add(self, owners: Any, values: Array) -> Array:
+        if self.count == 1:  # the terms of no group may as well be its own
+            return jnp.append(values.sum(), 0.0)
         if owners is None:
             return jnp.append(values, 0.0)
         return add_at(jnp.zeros(self.count + 1), owners, values)

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
@@ -11,7 +9,6 @@ from jaxtyping import Float
 from bayesodds.numerics.arrays import Scalar, Vector
 from bayesodds.targets.marginal.conditional import Conditional
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
@@ -40,25 +37,3 @@ class Integral(Protocol):
     def log_integral(self, globals_: Vector, /) -> Scalar: ...
 
     def draw(self, globals_: Vector, seed: Array, count: int, /) -> LocalDraws: ...
-
-
-def random_bits(seed: Array, shape: tuple[int, ...]) -> Array:
-    """SplitMix64 (Steele et al., 2014). JAX's own generator takes as long to compile as a model."""
-    places = jnp.arange(1, np.prod(shape, dtype=int) + 1, dtype=jnp.uint64).reshape(shape)
-    return mix(mix(seed.astype(jnp.uint64)) + places * _GOLDEN)
-
-
-def mix(bits: Array) -> Array:
-    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> 31)
-
-
-def random_uniforms(seed: Array, shape: tuple[int, ...]) -> Array:
-    return ((random_bits(seed, shape) >> 12) + 0.5) * 2.0**-52
-
-
-def seed_from(point: Vector) -> Array:
-    """The last bits are left out, so that a point which was rounded another way has the same."""
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(point), jnp.uint64) >> 12
-    return mix(bits + random_bits(jnp.zeros((), jnp.uint64), point.shape)).sum()

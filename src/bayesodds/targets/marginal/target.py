@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -30,6 +31,7 @@ from bayesodds.targets.structure.recurrences import InStates
 from bayesodds.targets.structure.search import SMALL_GROUP, Locals, Structure, find_locals
 from bayesodds.targets.target import Target
 
+_MOST_DRAWN = 2**20  # numbers
 _WELL_DETERMINED = 10  # terms to each coefficient
 
 
@@ -67,10 +69,12 @@ def _density(
     given, widen = whole.in_states.arguments, partial(_with_zeros, layout, kept)
     shape, log_volume = PriorShape(*(jnp.full(kept.dim, v) for v in (0.0, 1.0, 0.0))), jnp.zeros(())
     if has_a_hierarchy(kept):
-        shape = whole.density(given, jax.tree.map(widen, centring), widen(point)).prior_shape
+        shape = whole.density.part(
+            attrgetter("prior_shape"), given, jax.tree.map(widen, centring), widen(point)
+        )
         shape = jax.tree.map(partial(_global_parts, layout, sites), shape)
         point, log_volume = centring.restore(point, shape, jnp)
-    priors = whole.in_states.program(given, widen(point))[1]
+    priors = whole.in_states.program.part(itemgetter(1), given, widen(point))
     priors = jnp.concatenate([jnp.zeros(0), *(priors[site : site + 1] for site in sites)])
     log_joint = _log_integral(integral, point)
     parts = log_joint, priors.sum(), log_joint - priors.sum(), jnp.zeros(())
@@ -124,9 +128,9 @@ def _lift(count: int, in_states: InStates, integral: Integral, rows: tuple[Array
         drawn = integral.draw(point, seed, count)
         points = jax.vmap(integral.conditional.point, (None, 0))(point, drawn.values)
         points, _, log_jacobians = jax.vmap(in_states.solve)(points)
-        return Lifted(points, drawn.log_joints - log_jacobians, drawn.doubt)
+        return points, drawn.log_joints - log_jacobians, drawn.doubt
 
-    return jax.vmap(lift)(*rows)
+    return Lifted(*jax.vmap(lift)(*rows))
 
 
 @dataclass(frozen=True)
@@ -141,19 +145,38 @@ class Marginal:
     coordinates: np.ndarray
 
     @property
-    def integral(self) -> Integral:
-        return self.target.arguments[1]  # type: ignore[no-any-return]
+    def integral(self) -> Any:
+        return self.target.arguments[1]
 
     @property
     def methods(self) -> dict[str, str]:
         """How each local site is integrated out."""
         integral, kept = self.integral, {latent.name for latent in self.target.layout.latents}
-        method = "exactly, as a Gaussian"
+        method, shared = "exactly, as a Gaussian", set[str]()
         if isinstance(integral, SampledIntegral):
             count, largest = integral.groups.count, integral.groups.largest
             where = f"within {count:,} groups of up to {largest:,}" if count > 1 else "as one chain"
             method = f"by importance sampling {where}"
-        return {one.name: method for one in self.whole.layout.latents if one.name not in kept}
+            shared = {
+                *self.whole.layout.by_coordinate("name")[
+                    self.coordinates[integral.conditional.plan.sparse :]
+                ]
+            }
+        return {
+            one.name: "by importance sampling across the groups" if one.name in shared else method
+            for one in self.whole.layout.latents
+            if one.name not in kept
+        }
+
+    @property
+    def is_global(self) -> np.ndarray:
+        return ~np.isin(np.arange(self.whole.dim), self.coordinates)
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Points, Findings]:
+        """The whole target's sampler has been compiled, so it is the quicker unless it is large."""
+        if count * self.whole.dim > _MOST_DRAWN:
+            return self.target.prior_draws(count, rng)
+        return self.whole.prior_draws(count, rng)[0][:, self.is_global], {}
 
     def _lifting(self, count: int) -> tuple[tuple[Any, ...], int]:
         size = min(self.target.batch, self.target.rows, batch_size(count * self.whole.dim))
@@ -173,7 +196,7 @@ class Marginal:
             found = jax.device_get(_lift(*given, rows))
             return Lifted(np.array(found.points[:, :kept]), found.log_joints[:, :kept], found.doubt)
 
-        return in_batches(lift, (points, seeds), size, spread=True)  # type: ignore[no-any-return]
+        return in_batches(lift, (points, seeds), size, spread=True)
 
 
 def with_integral(target: Target, integral: Integral) -> Target:
@@ -183,7 +206,7 @@ def with_integral(target: Target, integral: Integral) -> Target:
 
 def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal | None:
     try:
-        coupling = couple(structure, locals_.sites, allow_dense=locals_.gaussian)
+        coupling = couple(structure, locals_)
     except TooDenseError:
         return None
     layout, conditional = target.layout, coupling.conditional
@@ -193,8 +216,6 @@ def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal
         if site not in locals_.sites
     ]
     kept = replace(layout, latents=(*latents,), discrete=(), deterministic=(), can_draw_prior=False)
-    if not kept.dim and not locals_.gaussian:
-        return None
     # Such a regression is nearly Gaussian as it stands, and far cheaper to evaluate so.
     plenty = structure.pattern.shape[0] > _WELL_DETERMINED * conditional.dim
     if plenty and not conditional.plan.sparse and not has_a_hierarchy(kept):

@@ -9,6 +9,7 @@ at all steps side by side. That needs r_t to be affine in z_t. The log Jacobian 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -31,7 +32,7 @@ _MOST_LAGS = 16
 
 
 def _log_joint(program: Program, arguments: list[Any], point: Point) -> Scalar:
-    return program(arguments, point)[0]
+    return program.part(itemgetter(0), arguments, point)
 
 
 def _moving_carries(graph: Graph, node: Node) -> list[bool]:

@@ -55,8 +55,11 @@ class Structure:
 
 
 class Locals(NamedTuple):
+    """Of these `sites`, those that are `shared` tie the groups together, as a crossed factor does."""
+
     sites: Sites
     gaussian: bool
+    shared: Sites = Sites()
 
 
 def _greedily(sites: list[int], fits: Callable[[Sites, Sites], bool], chosen: Sites) -> Sites:
@@ -91,6 +94,33 @@ def _is_thin(structure: Structure, chains: bool, chosen: Sites, more: Sites) -> 
     return chains and np.diff(graph.indptr).max() <= min(_WIDEST_CHAIN + 1, len(labels) / 2)
 
 
+def _only_adds(structure: Structure, site: int, chosen: Sites) -> bool:
+    """Whether a site meets the chosen ones by addition alone, as a term of a linear predictor does."""
+    reached, none = structure.dependence.sites, Sites()
+    meetings = {
+        node.name
+        for node in structure.terms.graph.nodes
+        if any(not chosen.isdisjoint(reached.get(array, none)) for array in node.inputs)
+        and any(
+            site in (sites := reached.get(array, none))
+            and chosen.isdisjoint(sites)
+            and len(sites) < len(structure.layout.latents)
+            for array in node.inputs
+        )
+    }
+    return bool(meetings) and meetings <= {"add", "sub", "concatenate"}
+
+
+def _with_crossed_effects(structure: Structure, real: list[int], groups: Sites) -> Locals:
+    """If a second factor's effects would remain, draw them with the groups, and the coefficients too."""
+    latents, chosen = structure.layout.latents, groups
+    for site in real:  # the largest come first
+        worthwhile = chosen != groups or latents[site].size > SMALL_GROUP
+        if site not in groups and worthwhile and _only_adds(structure, site, chosen):
+            chosen |= {site}
+    return Locals(chosen, False, chosen - groups)
+
+
 def find_locals(structure: Structure) -> list[Locals]:
     """Return the choices that are worth trying, those that leave the fewest parameters first."""
     latents, site_of = structure.layout.latents, structure.site_of
@@ -100,14 +130,19 @@ def find_locals(structure: Structure) -> list[Locals]:
     sites.sort(key=lambda site: (-latents[site].size, uses[site]))
     real = [site for site in sites if not latents[site].constrained]
     sparse = [site for site in sites if site not in structure.dependence.dense]
-    found = {_greedily(real, partial(_is_gaussian, structure), Sites()): True}
-    if structure.count(*found) < structure.count(Sites(sites)) - SMALL_GROUP:
-        for chains in (True, False):
-            found.setdefault(
-                _greedily(sparse, partial(_is_thin, structure, chains), Sites()), False
-            )
     least = max(LEAST_LOCALS, len(site_of) / 4)
-    worthwhile = [Locals(*pair) for pair in found.items() if structure.count(pair[0]) >= least]
+    found = [Locals(_greedily(real, partial(_is_gaussian, structure), Sites()), True)]
+    if structure.count(found[0].sites) < structure.count(Sites(sites)) - SMALL_GROUP:
+        for chains in (True, False):
+            groups = _greedily(sparse, partial(_is_thin, structure, chains), Sites())
+            if structure.count(groups) >= least:
+                found += [_with_crossed_effects(structure, real, groups), Locals(groups, False)]
+    exact = found[0].sites
+    worthwhile = [
+        one
+        for one in dict.fromkeys(found)
+        if structure.count(one.sites) >= least and (one.gaussian or not one.sites <= exact)
+    ]
     # The exact integral is preferred, unless it leaves many more.
     return sorted(
         worthwhile, key=lambda one: -structure.count(one.sites) - SMALL_GROUP * one.gaussian
