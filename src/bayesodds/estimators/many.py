@@ -93,7 +93,9 @@ class _Study:
             problem = self._request.problem(self._bound(number), None, lambda _: None, number)
             result = estimate(problem, self._request)
         self._put(number, result.log_z, result.se, result.method, result.reliable)
-        if problem.target.dim:
+        if result.integrated:
+            self._one_mode &= result.diagnostics.get("modes", 1) == 1
+        elif problem.target.dim:
             modes = problem.modes if result.method == "grid" else problem.landscape.modes
             self._one_mode &= len(modes.found) == 1 and not problem.modes.rugged
         return problem
@@ -116,13 +118,14 @@ class _Study:
 
     def _stack(self, pilot: Problem) -> Stack | None:
         """Return None for a model that needs checks or methods that only the full way has."""
-        layout = pilot.target.layout
+        layout = pilot.layout
         if (
             len(self.found.se) < _LEAST_STACKED
-            or pilot.target.guarded
             or not 0 < layout.dim <= _MOST_STACKED_DIM
+            or pilot.target.guarded
             or not (self._one_mode and self.found.reliable[0] and layout.can_draw_prior)
             or not all(latent.vouched and not latent.improper for latent in layout.latents)
+            or len(pilot.landscape.modes.found) > 1
             or prior_factors(pilot.model, pilot.target)
         ):
             return None

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.problem import NOISY, Problem, bounds_failures
 from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference import inner_rule
@@ -18,14 +19,14 @@ from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import log_mean_exp
 from bayesodds.targets.marginal.lattices import CHUNK
 from bayesodds.targets.marginal.sampled import SampledIntegral
-from bayesodds.targets.marginal.target import Lifted, Marginal, has_few_globals, with_integral
+from bayesodds.targets.marginal.target import Marginal, has_few_globals, with_integral
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Draw, Target
 
-MOST_NUMBERS, LEAST_DRAWS = 2**25, 100  # in the draws of a result
+MOST_NUMBERS, LEAST_DRAWS = 2**24, 100  # in the draws of a result
 _LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
 _LEAST_SEEDS = 256
-_CHECKED = 64  # draws
+_CHECKED = 32  # draws
 _TYPICAL = 4  # points at which the inner rule is tried
 _MISMATCH = "the model's own density differs from that of the structure which was found in it"
 _DOUBT = "their integral lost its digits or did not converge in a part of the posterior"
@@ -93,55 +94,66 @@ class MarginalProblem(Problem):
         lifted = self.marginal.lift(flat, self._repeats, self.rng, kept=1).points
         return lifted.reshape(*points.shape[:-1], -1)
 
-    def _checked_draws(self, result: Evidence, lifted: Lifted, extremes: Lifted) -> Evidence:
-        whole, points = self.marginal.whole, np.concatenate(lifted.points)
-        some = slice(None, None, -(-len(points) // _CHECKED))
-        expected = np.concatenate(lifted.log_joints)[some]
-        mismatch = np.abs(whole.log_joints(points[some]) - expected) - 1e-11 * np.abs(expected)
-        noise = noise_at(whole, points) if whole.may_cancel else 0.0
-        doubt = np.concatenate([lifted.doubt, extremes.doubt])
-        error = max(noise, float(np.mean(lifted.doubt)))
-        result = replace(result, se=float(np.hypot(result.se, error)))
-        result = result.checked(
-            "rounding", [NOISY] * (noise > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
-        )
-        result = result.checked("bounds", bounds_failures(whole.layout, points))
-        result = result.checked("structure", [_MISMATCH] * (not (mismatch < NOISE).all()))
-        return result.checked("inner integral", [_DOUBT] * (not (doubt < MOST_DOUBT).all()))
+    def _points_of(self, result: Evidence) -> Points:
+        """Return the globals as written, by (chain, draw)."""
+        parts = [values.reshape(*values.shape[:2], -1) for values in result.draws.values()]
+        return np.concatenate(parts, axis=2) if parts else np.zeros((1, DRAWS, 0))
 
-    def lifted(self, result: Evidence) -> Evidence:
-        """Return a result of this problem as one of the whole, checked against the whole."""
-        marginal, repeats = self.marginal, self._repeats
-        diagnostics = {"dim": marginal.whole.dim, "globals": marginal.target.dim}
-        result = replace(
-            result,
-            diagnostics=result.diagnostics | diagnostics,
-            integrated=marginal.methods,
-            grid=None,
-        )
+    def vetted(self, result: Evidence) -> Evidence:
         if not np.isfinite(result.log_z):
-            return result if not result.reliable else result.checked("inner integral", [_DOUBT])
-        parts = [v.reshape(*v.shape[:2], -1) for v in result.draws.values()]
-        points = np.concatenate(parts, axis=2) if parts else np.zeros((1, DRAWS, 0))
+            return result.checked("inner integral", [_DOUBT])
+        whole, every = self.marginal.whole, np.concatenate(self._points_of(result))
+        # Where the integral fails the target has no mass, so look at the draws nearest to that too.
+        rows = [
+            *range(0, len(every), -(-len(every) // _CHECKED)),
+            *every.argmin(0),
+            *every.argmax(0),
+        ]
+        lifted = self.marginal.lift(every[rows], self._repeats, self.rng, kept=1)
+        points, expected = lifted.points[:, 0], lifted.log_joints[:, 0]
+        mismatch = np.abs(whole.log_joints(points) - expected) - 1e-11 * np.abs(expected)
+        noise = noise_at(whole, points) if whole.may_cancel else 0.0
+        noisy = noise > max(min(self.goal / 3, NOISE), DENSITY_ERROR)
+        checks = {
+            "rounding": [NOISY] * noisy,
+            "bounds": bounds_failures(whole.layout, points),
+            "structure": [_MISMATCH] * (not (mismatch < NOISE).all()),
+            "inner integral": [_DOUBT] * (not (lifted.doubt < MOST_DOUBT).all()),
+        }
+        for name, failures in checks.items():
+            if failures or name in result.checks or result.reliable:
+                result = result.checked(name, failures)
+        return replace(result, se=float(np.hypot(result.se, max(noise, lifted.doubt.mean()))))
+
+    def _whole_draws(self, result: Evidence) -> Points:
+        if self.posterior is not None and not result.attempts and self.target.dim:
+            return self.whole.given_points
+        points, repeats = self._points_of(result), self._repeats
         chains = min(len(points), self._kept // repeats)
         length = min(self._kept // chains, points.shape[1])
         picked = np.linspace(0, points.shape[1], -(-length // repeats), endpoint=False).astype(int)
         self.report("drawing the local parameters")
-        lifted = marginal.lift(np.concatenate(points[:chains, picked]), repeats, self.rng)
-        # Where the integral fails the target has no mass, so look at the draws nearest to that.
-        every = np.concatenate(points)
-        ends = np.unique([0, *every.argmin(axis=0), *every.argmax(axis=0)])
-        result = self._checked_draws(
-            result, lifted, marginal.lift(every[ends], repeats, self.rng, kept=1)
+        lifted = self.marginal.lift(np.concatenate(points[:chains, picked]), repeats, self.rng)
+        return lifted.points.reshape(chains, -1, self.marginal.whole.dim)[:, :length]
+
+    def _for_the_whole(self, result: Evidence) -> Evidence:
+        marginal, result = self.marginal, without_fit(self.vetted(result))
+        diagnostics = result.diagnostics | {
+            "dim": marginal.whole.dim,
+            "globals": marginal.target.dim,
+        }
+        draws = (
+            marginal.whole.constrain_chains(self._whole_draws(result))
+            if np.isfinite(result.log_z)
+            else {}
         )
-        whole = lifted.points.reshape(chains, -1, marginal.whole.dim)[:, :length]
-        if self.posterior is not None and not result.attempts:
-            whole = self.whole.given_points
-        return replace(result, draws=marginal.whole.constrain_chains(whole))
+        return replace(
+            result, diagnostics=diagnostics, integrated=marginal.methods, draws=draws, grid=None
+        )
 
     def solve(self, method: Callable[[Problem], Evidence]) -> Evidence:
         try:
-            return self.lifted(method(self) if self.target.dim else self._without_globals())
+            return self._for_the_whole(method(self) if self.target.dim else self._without_globals())
         except UnsoundError as error:
             failure = f"the local parameters could not be integrated out: {error}"
             return Evidence(np.nan, np.inf, "marginalisation", failures=(failure,))

@@ -144,6 +144,10 @@ class Problem:
             self.landscape.modes.found[0], target.log_joints, effort_for(target).draws // 2
         )
 
+    def vetted(self, result: Evidence) -> Evidence:
+        """Add any checks that need whole points of the model, if the result's own are not such."""
+        return result
+
     def as_written(self, points: Points) -> Points:
         """Return the landscape's points as whole points of the model as it is written."""
         return self.landscape.restore(points.reshape(-1, points.shape[-1])).reshape(points.shape)

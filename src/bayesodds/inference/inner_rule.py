@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,7 +17,7 @@ from bayesodds.inference.thresholds import MOST_INNER_VARIANCE, NEGLIGIBLE_MODE,
 from bayesodds.numerics.arrays import Point, Points
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
-from bayesodds.numerics.sparse_cholesky import Factor
+from bayesodds.numerics.sparse_cholesky import Factor, variances
 from bayesodds.targets.marginal import lattices
 from bayesodds.targets.marginal.lattices import CHUNK, MOST_NODES
 from bayesodds.targets.marginal.sampled import Rule, SampledIntegral
@@ -25,7 +26,6 @@ from bayesodds.targets.structure.search import SMALL_GROUP
 
 _SPREADS = (0.0, 0.7, 1.0, 1.4, 2.0, 2.8)
 _TRIALS = 16  # integrals, over a few points
-_OUTER_VARIANCE = 0.03  # of the outer weights, as a rule, after what Sobol points remove
 _STARTS = 16
 _NEAR = 6.0  # standard deviations, within which any rule has nodes
 
@@ -67,10 +67,10 @@ def _ends(integral: SampledIntegral, globals_: Point, starts: Array) -> _End:
 
     def end(start: Array) -> _End:
         peak = integral.peak(globals_, start)
-        widths = (
-            Factor.of(conditional.plan, conditional.precision(terms, peak.point)).diagonal ** -0.5
-        )
-        log_masses = peak.heights + groups.sum(jax.numpy.log(widths))
+        precision = conditional.precision(terms, peak.point)
+        pivots = Factor.of(conditional.plan, precision).diagonal
+        log_masses = peak.heights - groups.sum(jnp.log(pivots)) / 2
+        widths = jnp.sqrt(jnp.abs(variances(conditional.plan, precision)))
         return _End(peak.point, widths, peak.heights, log_masses, groups.split(terms(start))[0])
 
     return jax.lax.map(end, starts)
@@ -112,6 +112,8 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
     integral = marginal.integral
     assert isinstance(integral, SampledIntegral)
     ends_from = partial(in_batches, partial(_ends, integral, points[0]), size=1, spread=True)
+    # About the variance of the outer weights, after what Sobol points remove.
+    outer = 0.02 + 0.006 * min(marginal.target.dim, 8) ** 2
     home = ends_from(np.zeros((1, integral.conditional.dim)))
 
     def with_rule(choice: _Choice) -> SampledIntegral:
@@ -128,7 +130,7 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
 
     def work(tried: _Trial) -> float:
         cost = integral.cost_with(tried.choice.nodes * max(tried.choice.replicates, 1))
-        return float(np.expm1(min(tried.variance, 100)) + _OUTER_VARIANCE) * cost
+        return float(np.expm1(min(tried.variance, 100)) + outer) * cost
 
     # Heavy tails in each of many variables would leave no node in the bulk of them all.
     spreads = _SPREADS if integral.groups.largest <= SMALL_GROUP else _SPREADS[:1]
@@ -146,7 +148,7 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
     def refined(best: _Trial, finer: Callable[..., list[_Trial]]) -> _Trial:
         while (
             best.choice.nodes * max(best.choice.replicates, 1) < MOST_NODES
-            and best.variance > _OUTER_VARIANCE / 4
+            and best.variance > outer / 4
         ):
             tried = min(finer(*best.choice), key=work)
             if work(tried) > work(best) and best.variance < MOST_INNER_VARIANCE / 2:

@@ -103,7 +103,7 @@ class _Writer:
                 sites = write_model(self.path(draws := f"{stems[name]}.nc"), found, prior)
             if name in detailed:
                 self._figure("model", name, stems[name], comparison, name)
-            keys = "log_z se method reliable diagnostics checks failures attempts"
+            keys = "log_z se method reliable diagnostics checks failures attempts integrated"
             shares = ("prior", "probability", "probability_se", "log_probability")
             models[str(name)] = (
                 {key: getattr(found, key) for key in keys.split()}

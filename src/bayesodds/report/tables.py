@@ -85,6 +85,9 @@ def diagnostics(comparison: Comparison) -> Table:
         )
         state = "passed" if found.reliable else "FAILED"
         rows.append((str(name), found.method, state, figures or "nothing was estimated"))
+        for how in dict.fromkeys(found.integrated.values()):
+            sites = ", ".join(site for site, own in found.integrated.items() if own == how)
+            notes.append(f"{name}, integrated out {how}: {sites}.")
         notes += [f"{name}, passed: {'; '.join(found.checks)}."] * bool(found.checks)
         notes += [f"{name}, failed: {failure}." for failure in found.failures]
         notes += [f"{name}, set aside: {attempt}." for attempt in found.attempts]

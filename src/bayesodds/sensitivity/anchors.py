@@ -1,6 +1,7 @@
 """An anchor: weighted points that stand for the posterior at one cell of a model surface."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -8,9 +9,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesodds.estimators import bridge, importance
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.marginalised import marginal_problems
+from bayesodds.estimators.problem import MAX_DIM, Problem
 from bayesodds.inference import quadrature
 from bayesodds.inference.diagnostics import replicate_error
+from bayesodds.inference.inner_rule import UnsoundError
 from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE, MOST_ERROR
 from bayesodds.numerics.arrays import Points
@@ -18,6 +21,7 @@ from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
 MAX_GRID_DIM = 3
+MAX_POOLED_DIM = 8192  # past this the anchors' points would fill the memory, so each cell is fitted
 _FIRST_NODES = {1: 129, 2: 41, 3: 29}  # an axis
 # Two coarser grids often agree by chance where anchors meet. Seven do not.
 _LATTICES, _STRIDES = 7, np.array([1, 3, 2])
@@ -51,45 +55,53 @@ class Anchor:
             )
 
 
-def _written(problem: Problem, points: Points) -> Floats:
-    return problem.landscape.restore(points.reshape(-1, points.shape[-1])).reshape(points.shape)
-
-
 def _from_chains(problem: Problem) -> Anchor | None:
     problem.target_se = min(problem.target_se, MOST_ERROR) / 2
     result = bridge.estimate(problem)
     chains = result.fit.chains
-    if not result.reliable or not chains:
+    if not problem.vetted(result).reliable or not chains:
         return None
 
     def source(count: int) -> tuple[Floats, Floats]:
         blocks: list[Floats] = []
         while sum(block.shape[1] for block in blocks) < count:
             blocks.append(chains.more().reshape(REPLICATES, -1, problem.target.dim))
-        points = _written(problem, np.hstack(blocks))
+        points = problem.as_written(np.hstack(blocks))
         return points, np.full(points.shape[:2], result.log_z)
 
     return Anchor(*source(FIRST_DRAWS), result.log_z, result.se, result.se, source)
 
 
 def sampled_anchor(problem: Problem) -> Anchor | None:
+    """Its points are whole ones, even where local parameters were integrated out to draw them."""
+    if problem.layout.dim > MAX_POOLED_DIM:
+        return None
+    for smaller in marginal_problems(problem):
+        with suppress(UnsoundError):
+            if smaller.layout.dim and (anchor := _sampled(smaller)) is not None:
+                return anchor
+    return _sampled(problem) if problem.layout.dim <= MAX_DIM else None
+
+
+def _sampled(problem: Problem) -> Anchor | None:
     """Use a fitted proposal, or chains if that fits poorly. Returns None if both fail."""
     target = problem.landscape.target
     if problem.landscape.modes.failures or problem.modes.unconverged:
         return None
     # The anchor begins with few draws, but its proposal is judged as that of any fit is.
-    result = importance.estimate(problem, precise=False)
+    weighed = importance.estimate(problem, precise=False)
+    result = problem.vetted(weighed)
     if not {"rounding", "bounds"} <= {*result.checks}:  # no other sampler mends the model's digits
         return None
     found = result.diagnostics
     share = found["ess"] * found["modes"] / found["evaluations"]
     if not result.reliable or share < 3 * LEAST_EFFECTIVE_SHARE:
         return _from_chains(problem)
-    mixture, sobol = result.fit.proposal, SobolNormals(target.dim, REPLICATES, problem.rng)
+    mixture, sobol = weighed.fit.proposal, SobolNormals(target.dim, REPLICATES, problem.rng)
 
     def source(count: int) -> tuple[Floats, Floats]:
         points, log_weights = mixture.weigh(target, np.hstack([*sobol.take(count)]))
-        return _written(problem, points), log_weights
+        return problem.as_written(points), log_weights
 
     points, log_weights = source(FIRST_DRAWS)
     log_z = float(log_mean_exp(log_weights))

@@ -99,6 +99,7 @@ class _Reader:
             tuple(entry["attempts"]),
             self._record["timings"]["models"][text],
             checks=tuple(entry.get("checks", ())),
+            integrated=entry.get("integrated", {}),
         )
         if entry["draws"] is None:
             return bare, {}

@@ -33,6 +33,7 @@ from bayesodds.targets.marginal.lattices import CHUNK, STEPS, Table
 from bayesodds.targets.structure.search import SMALL_GROUP
 
 _USUAL_SPREAD = 1.8
+_CACHED = 4096  # numbers in an array, from which nodes run quicker in turn than side by side
 _NEWTON_STEPS = 4  # as a rule
 
 
@@ -167,7 +168,7 @@ class SampledIntegral(NamedTuple):
         return proposal._replace(shift=shift)
 
     def _chunks(
-        self, terms: Terms, proposal: _Proposal, normals: Vector, seed: Array
+        self, terms: Terms, proposal: _Proposal, normals: Vector, seed: Any
     ) -> Callable[[Any], Chunk]:
         """Return the chunks of nodes by their number, given the shared effects' normals."""
         centre, factor, sparse = proposal.mean, proposal.factor, self.conditional.plan.sparse
@@ -181,10 +182,10 @@ class SampledIntegral(NamedTuple):
             heights = jnp.where(heights < jnp.inf, heights, -jnp.inf)
             return Chunk(values, heights, heights + self.groups.sum(log_widths), rest)
 
-        together = max(MOST_AT_ONCE // self.conditional.size.array, 1)
-        function = at_node if together >= CHUNK else jax.checkpoint(at_node)
+        together = CHUNK if (size := self.conditional.size.array) < _CACHED else 1
+        function = at_node if CHUNK * size < MOST_AT_ONCE else jax.checkpoint(at_node)
         turns = jnp.asarray(lattices.turns()).reshape(-1, CHUNK)
-        return lambda number: map_rows(function, (turns[number],), 2 ** int(np.log2(together)))
+        return lambda number: map_rows(function, (turns[number],), together)
 
     def _smooth(self, terms: Terms, proposal: _Proposal) -> Scalar:
         """The log integral, less some constants, from one chunk of fixed nodes."""
