@@ -6,21 +6,22 @@ from bayesodds.estimators.fit import Fit, FittedEvidence, with_fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS
 from bayesodds.inference.importance_sampling import adapt, sample
+from bayesodds.inference.modes.mode import widened
 from bayesodds.inference.one_target import ONLY, OneTarget
 from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.sobol import first_count
+from bayesodds.targets.marginal.target import has_a_hierarchy
 
 
 def _first_proposal(problem: Problem) -> Mixture:
     if problem.posterior is not None and len(problem.landscape.modes.found) == 1:
         return Mixture((problem.given.transport,))
-    return Mixture(
-        tuple(
-            gaussian(problem.target.layout, mode.centre, mode.factor)
-            for mode in problem.landscape.modes.found
-        )
-    )
+    target, modes = problem.landscape.target, problem.landscape.modes.found
+    # A marginal target's modes were found without the smoothing that would have widened them.
+    plain = target.marginal and not has_a_hierarchy(target.layout)
+    shapes = (widened(m, target.log_joints) if plain else (m.centre, m.factor) for m in modes)
+    return Mixture(tuple(gaussian(target.layout, *shape) for shape in shapes))
 
 
 def fit_proposal(problem: Problem) -> tuple[OneTarget, dict[int, float]]:

@@ -39,6 +39,7 @@ class Batch(Protocol):
     """Targets, each with a proposal that has one component or several."""
 
     first_draws: int  # a replicate
+    patience: int  # further rounds without a gain before a fit ends
     reports_k: bool  # whether results show the Pareto shape even where it cannot matter
 
     def try_out(self, members: Members, /) -> Sequence[Pilot]:
@@ -93,7 +94,7 @@ def adapt(batch: Batch, members: Members, report: Callable[[str], None]) -> dict
                 and top.max() < log_mean_exp(top) + _GOOD_LOG_WEIGHT
             )
             patience = 1 if state.share > 0.3 and number > 1 else 2
-            if not good and state.stalls < patience:
+            if not good and state.stalls < patience + batch.patience:
                 wanted[member] = {int(k): temper(own[k], count / 6) for k in kept}
         if not wanted:
             break

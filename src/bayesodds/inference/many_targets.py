@@ -55,7 +55,7 @@ class ManyTargets:
     independent.
     """
 
-    reports_k = False
+    reports_k, patience = False, 0
 
     def __init__(
         self, stack: Stack, proposals: Any, first_draws: int, rng: np.random.Generator

@@ -25,6 +25,8 @@ class OneTarget:
         self, target: Target, start: Mixture, draws: int, rng: np.random.Generator
     ) -> None:
         self.proposal = self._trial = start
+        # Small pilots are noisy, and the methods that follow a poor fit cost a marginal far more.
+        self.patience = 2 * target.marginal
         self._scores: Points | None = None
         self.first_draws = first_count(target.cost, target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target

@@ -68,6 +68,23 @@ def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) 
     return not heavy <= {*np.unique(nearest_modes(modes, draws))}
 
 
+def widened(mode: Mode, log_joints: Callable[[Floats], Floats]) -> tuple[Vector, Square]:
+    """Return a centre and a factor that span skewed tails too, as Geweke's (1989) split normal does.
+
+    Along the ridge of each coordinate, three standard deviations are to fall as far as a normal's.
+    """
+    spreads, multiples = np.linalg.norm(mode.factor, axis=1), np.array([3.0, 6.0, 12.0, 24.0])
+    ridges = mode.factor @ mode.factor.T / spreads[:, None]
+    moves = np.multiply.outer(np.outer([-1, 1], multiples), ridges)
+    falls = mode.peak - log_joints(mode.centre + moves.reshape(-1, len(spreads))).reshape(
+        moves.shape[:3]
+    )
+    by_side = np.maximum.accumulate(np.minimum(falls, 1e6), axis=1).swapaxes(1, 2)
+    below, above = ([np.interp(4.5, fall, multiples) / 3 for fall in side] for side in by_side)
+    growth, lean = np.add(above, below) / 2, np.subtract(above, below) / 2
+    return mode.centre + lean * spreads, growth[:, None] * mode.factor
+
+
 def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats], count: int = 256) -> float:
     """Return a floor under log Z: Z is at least half the median weight, which has some noise."""
     normals = np.random.default_rng(0).normal(size=(count, len(mode.centre)))
