@@ -181,13 +181,13 @@ def in_a_loop(y: Data) -> None:
 def site_for_each_group() -> Problem:
     rng = np.random.default_rng(6)
     y, group = (
-        rng.normal(0, 0.6, (14, 1)) + rng.normal(0, 0.4, (14, 3)),
-        np.repeat(np.arange(14), 3),
+        rng.normal(0, 0.6, (28, 1)) + rng.normal(0, 0.4, (28, 3)),
+        np.repeat(np.arange(28), 3),
     )
     return Problem(
         in_a_loop,
         {"y": y},
-        gaussian(y.ravel(), lambda a, b: a**2 * same(group) + b**2 * np.eye(42)),
+        gaussian(y.ravel(), lambda a, b: a**2 * same(group) + b**2 * np.eye(84)),
     )
 
 

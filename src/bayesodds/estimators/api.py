@@ -79,7 +79,8 @@ class Request:
             problem.traced = target = build_target(model)
             precompilation.before_checks(target, self.method)
             problem.check()
-            if self.method not in _MARGINALISING or next(problem.marginals(), None) is None:
+            integrating = self.method in _MARGINALISING and problem.integrates_first
+            if not (integrating and next(problem.marginals(), None)):
                 precompilation.after_checks(target, self.method)
             if self.needs_data:
                 check_for_forgotten_data(model, target.layout)

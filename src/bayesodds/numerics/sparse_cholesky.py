@@ -70,8 +70,10 @@ def _sweep(values: Array, step: tuple[Array, Array, Array]) -> Array:
 
 
 class Factor(NamedTuple):
-    """The `pivots` of D, and the `multipliers` of L by step, and those of the `border`, as the plan has
-    them. The dense `block` has this `root`."""
+    """The `pivots` of D, and the `multipliers` of L by step and at its `border`.
+
+    The dense `block` has this `root`.
+    """
 
     plan: Plan
     pivots: Vector

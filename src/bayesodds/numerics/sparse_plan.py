@@ -28,7 +28,7 @@ class TooDenseError(Exception):
 
 
 class Updates(NamedTuple):
-    """By (step, update): the entry `targets` loses the product of `left` and `right` over `pivots`."""
+    """By (step, update), the places for: targets -= left x right / pivots."""
 
     left: Any
     right: Any
@@ -92,7 +92,7 @@ def locate(plan: Plan, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _in_steps(stages: np.ndarray) -> np.ndarray:
-    """Return the places of items, sorted by stage, by (step, item). One past the last is padding."""
+    """Arrange items, sorted by stage, by (step, item). One past the last place is padding."""
     counts = np.bincount(stages, minlength=1)
     widths = np.maximum(-(-counts.max() // 2 ** np.arange(12)), 1)
     steps = -(-counts // widths[:, None])

@@ -74,7 +74,7 @@ class Target:
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
     may_cancel: bool = field(metadata=_STATIC)  # whether its rounding errors need to be measured
     guarded: bool = field(default=False, metadata=_STATIC)  # it has no mass where they are large
-    # The log joint and the sites' priors as written, if there are parameters enough to integrate out.
+    # The log joint and the sites' priors as written, if there are enough to integrate some out.
     plain: Program | None = None
     marginal: bool = field(default=False, metadata=_STATIC)  # they have been integrated out
     # And what remains is no mixture, and has nothing periodic or stepwise.

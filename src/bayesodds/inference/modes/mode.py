@@ -69,7 +69,7 @@ def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) 
 
 
 def widened(mode: Mode, log_joints: Callable[[Floats], Floats]) -> tuple[Vector, Square]:
-    """Return a centre and a factor that span skewed tails too, as Geweke's (1989) split normal does.
+    """Return a centre and a factor that span skewed tails, as Geweke's (1989) split normal does.
 
     Along the ridge of each coordinate, three standard deviations are to fall as far as a normal's.
     """

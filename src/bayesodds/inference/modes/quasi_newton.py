@@ -63,7 +63,7 @@ def _maximise(
     scaled: bool,
     known: list[_End],
 ) -> _End:
-    """No step is longer than a radius, in `units`, that doubles for as long as it holds one back."""
+    """No step is longer than a radius, in `units`, that doubles while it holds steps back."""
 
     def at(state: Vector) -> tuple[float, Vector]:
         height, slope = objective(state, np.minimum(units, np.sqrt(np.abs(np.diag(covariance)))))
@@ -88,7 +88,7 @@ def _maximise(
             rate /= 4
         else:
             break
-        # Down an exponential's wall, as of a scale that is far too small, each step would only halve.
+        # On an exponential's wall, as of a scale that is far too small, a step gains little.
         for _ in range(_MOST_TRIES):
             if higher - height < _UPPER_SLOPES or next_slope @ direction < 0.3 * promised:
                 break

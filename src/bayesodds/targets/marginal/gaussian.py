@@ -31,7 +31,7 @@ class GaussianIntegral(NamedTuple):
         return self.conditional.cost
 
     def _solve(self, globals_: Vector) -> tuple[Vector, Factor, Scalar, Scalar]:
-        """Return the mean, the precision's factor, the log density there, and the factor's error."""
+        """Return the mean, the precision's factor, the log density there, and the error."""
         conditional, origin = self.conditional, jnp.zeros(self.conditional.dim)
         terms = conditional.given(globals_)
         precision = conditional.precision(terms, origin)

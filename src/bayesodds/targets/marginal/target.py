@@ -189,7 +189,7 @@ class Marginal:
     def lift(
         self, points: Points, count: int, rng: np.random.Generator, kept: int | None = None
     ) -> Lifted:
-        """Join each point to `count` draws of the locals, or only to the first few that are `kept`."""
+        """Join each point to `count` draws of the locals, or to the first few that are `kept`."""
         (given, size), seeds = self._lifting(count), rng.integers(2**62, size=len(points))
 
         def lift(rows: tuple[Points, np.ndarray]) -> Lifted:

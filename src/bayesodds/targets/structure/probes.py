@@ -44,7 +44,7 @@ def value_places(node: Node) -> tuple[int, ...]:
 
 
 def _origins(graph: Graph, node: Node, operands: list[Any]) -> list[Array]:
-    """Return, for each entry of the results, its place among the moving operands, counted from 1."""
+    """Return where among the moving operands each entry of the results was, counted from 1."""
     count = 1
     for place in value_places(node):
         shape = graph.shape(array := node.inputs[place])

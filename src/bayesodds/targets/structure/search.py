@@ -55,7 +55,7 @@ class Structure:
 
 
 class Locals(NamedTuple):
-    """Of these `sites`, those that are `shared` tie the groups together, as a crossed factor does."""
+    """Those `sites` that are `shared` tie the groups together, as a crossed factor does."""
 
     sites: Sites
     gaussian: bool
@@ -95,7 +95,7 @@ def _is_thin(structure: Structure, chains: bool, chosen: Sites, more: Sites) -> 
 
 
 def _only_adds(structure: Structure, site: int, chosen: Sites) -> bool:
-    """Whether a site meets the chosen ones by addition alone, as a term of a linear predictor does."""
+    """Whether a site meets the chosen ones by addition alone, as in a linear predictor."""
     reached, none = structure.dependence.sites, Sites()
     meetings = {
         node.name
@@ -112,7 +112,7 @@ def _only_adds(structure: Structure, site: int, chosen: Sites) -> bool:
 
 
 def _with_crossed_effects(structure: Structure, real: list[int], groups: Sites) -> Locals:
-    """If a second factor's effects would remain, draw them with the groups, and the coefficients too."""
+    """If a second factor's effects would remain, add them and the coefficients to the groups."""
     latents, chosen = structure.layout.latents, groups
     for site in real:  # the largest come first
         worthwhile = chosen != groups or latents[site].size > SMALL_GROUP
