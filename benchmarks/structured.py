@@ -244,7 +244,7 @@ def ratings(y: Data) -> None:
 
 def ordinal_groups() -> Problem:
     rng, cuts = np.random.default_rng(9), np.array([-np.inf, -1, 0, 1.5, np.inf])
-    y = np.searchsorted(cuts, rng.normal(0.3, 1.2, (80, 1)) + rng.logistic(size=(80, 4))) - 1
+    y = np.searchsorted(cuts, rng.normal(0.3, 1.2, (110, 1)) + rng.logistic(size=(110, 4))) - 1
 
     def log_likelihood(y: Data, u: Data) -> Data:
         return np.log(special.expit(cuts[y + 1] - u) - special.expit(cuts[y] - u))
@@ -258,7 +258,7 @@ def robust(y: Data) -> None:
 
 def student_groups() -> Problem:
     rng = np.random.default_rng(10)
-    y = rng.normal(0, 1, (60, 1)) + 0.7 * rng.standard_t(3, (60, 3))
+    y = rng.normal(0, 1, (110, 1)) + 0.7 * rng.standard_t(3, (110, 3))
     return Problem(robust, {"y": y}, grouped(y, lambda y, u: stats.t.logpdf(y, 3, u, 0.7), 1.0))
 
 

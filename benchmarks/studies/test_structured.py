@@ -112,7 +112,7 @@ def test_groups_with_a_far_second_mode_are_not_halved():
 
     with computing():
         problem = Request("auto", 0, 0.01, "flag").problem(
-            bind(model, {"y": np.full(40, 9.0)}), None, print
+            bind(model, {"y": np.full(100, 9.0)}), None, print
         )
         result = next(marginal_problems(problem)).solve(importance.estimate)
     assert not result.reliable

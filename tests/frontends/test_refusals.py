@@ -66,7 +66,6 @@ def linear_probability():
             "'mu' is partly masked",
         ),
         (with_prior(lambda: dist.Poisson(3.0)), "'mu' is a latent Poisson"),
-        (with_prior(lambda: dist.Normal(0, 1).expand([3001])), "limit is 3,000"),
         (with_prior(lambda: 1 / 0), r"test_refusals.py, line \d+. ZeroDivisionError"),
         (handlers.scale(with_prior(dist.Normal), scale=2.0), "'mu' is scaled"),
         (

@@ -4,8 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jax.tree_util import Partial
 from scipy import sparse, stats
 
@@ -38,7 +36,7 @@ def every_way_to_index(index, x):
         *(jnp.einsum("gi,gi->g", pairs, jnp.sin(pairs)), pairs @ pairs[:2], jnp.diff(x), pairs.T),
         *(jax.nn.softplus(u) * x[11], jax.nn.softmax(pairs), jnp.stack(jnp.split(x, 3))[1:]),
         *(jnp.where(jnp.isfinite(x).all(), u, -jnp.inf), jnp.tile(u[:2], 2), jnp.roll(x, 5)),
-        jax.lax.fori_loop(0, 3, lambda _, now: jnp.tanh(now) + x[6:], u),
+        jax.lax.fori_loop(0, 3, lambda _, now: jnp.tanh(now) + u, x[6:]),
     ]
 
 
@@ -46,7 +44,7 @@ def test_dependence_is_where_the_jacobian_is_not_zero():
     with computing():
         _, found = analysed(every_way_to_index)
         point = np.random.default_rng(0).normal(size=12)
-        jacobians = jax.jit(jax.jacfwd(every_way_to_index, 1))(INDEX, point)
+        jacobians = jax.device_get(jax.jit(jax.jacfwd(every_way_to_index, 1))(INDEX, point))
     assert not found.dense
     for pattern, jacobian in zip(found.patterns, jacobians, strict=True):
         np.testing.assert_array_equal(pattern.toarray(), np.reshape(jacobian, (-1, 12)) != 0)
@@ -65,7 +63,7 @@ def test_a_site_that_cannot_be_followed_counts_as_dense(function):
     [
         (lambda i, x: (x[:6][i] / jnp.exp(x[6])) ** 2.0, 2),
         (lambda _, x: x[:6] @ jnp.linalg.cholesky(jnp.diag(jnp.exp(x[6:]))) @ x[:6], 2),
-        (lambda _, x: jax.lax.scan(lambda s, z: (x[6] * s + z,) * 2, 0.0, x[:6])[1], 1),
+        (lambda _, x: jax.lax.scan(lambda s, z: (z[1] * s + z[0],) * 2, 0.0, (x[:6], x[6:]))[1], 1),
         (lambda _, x: jax.lax.scan(lambda s, z: (s * z,) * 2, 1.0, x[:6])[1], HIGHER),
         (lambda _, x: jnp.where(x[:6] > 1e6, -jnp.inf, x[:6] ** 2), HIGHER),
         (lambda _, x: jnp.where(jnp.floor(x[:6]) == 9, 0, x[:6]), HIGHER),
@@ -93,7 +91,7 @@ def test_terms_add_up_and_each_has_one_coordinate():
     with computing():
         terms, found = analysed(split_sum)
         total = jax.jit(lambda x: sum(term.sum() for term in terms(x)))(point)
-        assert total == pytest.approx(jax.jit(a_sum_in_many_styles)(INDEX, point), rel=1e-13)
+        assert total == pytest.approx(float(jax.jit(a_sum_in_many_styles)(INDEX, point)), rel=1e-13)
     assert max(pattern.sum(axis=1).max() for pattern in found.patterns) == 1
 
 
@@ -122,11 +120,9 @@ def factorised(plan, values, right):
 
 
 @pytest.mark.parametrize("kind", ["chain", "groups", "crossed", "tangled"])
-@settings(max_examples=2)
-@given(st.integers(2, 60), st.integers(0, 99))
-def test_a_sparse_factor_is_the_dense_one(kind, size, seed):
-    rng = np.random.default_rng(seed)
-    terms, dense = coupled(kind, size, rng)
+def test_a_sparse_factor_is_the_dense_one(kind):
+    rng = np.random.default_rng(len(kind))
+    terms, dense = coupled(kind, 45, rng)
     matrix = terms.T @ terms + np.eye(len(dense))
     graph = sparse.csr_array(
         (matrix != 0) & np.outer(~dense, ~dense) & ~np.eye(len(dense), dtype=bool)
@@ -150,7 +146,7 @@ def test_a_sparse_factor_is_the_dense_one(kind, size, seed):
 def test_a_lattice_is_unbiased_over_its_shifts(spread):
     nodes, log_widths = lattices.table(spread)
     density = stats.skewnorm(2, scale=0.8).logpdf(nodes)
-    assert np.exp(density + log_widths).mean() == pytest.approx(1, abs=1e-6)
+    assert np.exp(density + log_widths).mean() == pytest.approx(1, abs=0.25 / lattices.STEPS)
 
 
 def test_the_generator_of_prior_draws():

@@ -12,6 +12,7 @@ import numpy as np
 from bayesodds.errors import InputError, UnreliableError, suggest
 from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, prior, smc
 from bayesodds.estimators.fit import without_fit
+from bayesodds.estimators.marginalised import marginals
 from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
@@ -79,8 +80,7 @@ class Request:
             problem.traced = target = build_target(model)
             precompilation.before_checks(target, self.method)
             problem.check()
-            integrating = self.method in _MARGINALISING and problem.integrates_first
-            if not (integrating and next(problem.marginals(), None)):
+            if self.method not in _MARGINALISING or not any(marginals(problem)):
                 precompilation.after_checks(target, self.method)
             if self.needs_data:
                 check_for_forgotten_data(model, target.layout)

@@ -82,8 +82,7 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
         yield (weighed := importance.estimate(problem))
         fit = weighed.fit
-    if not problem.integrates_first:
-        yield from (smaller.solve(_any) for smaller in marginal_problems(problem))
+    yield from (smaller.solve(_any) for smaller in marginal_problems(problem, first=False))
     yield from _beyond_importance(problem, fit)
     if dim <= grid.MAX_DIM and (dim > 2 or not single) and gridded:
         yield grid.estimate(problem)
@@ -124,7 +123,7 @@ def marginalising(method: Callable[[Problem], Evidence], problem: Problem) -> Ev
 
     def attempts() -> Iterator[Evidence]:
         result = None
-        for smaller in marginal_problems(problem) if problem.integrates_first else ():
+        for smaller in marginal_problems(problem):
             yield (result := smaller.solve(method))
             if not result.reliable and problem.posterior is not None and result.draws:
                 return  # the fault is in the user's draws

@@ -26,6 +26,7 @@ from bayesodds.targets.target import Draw, Target
 MOST_NUMBERS, LEAST_DRAWS = 2**24, 100  # in the draws of a result
 _LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
 _LEAST_SEEDS = 256
+_MANY_GAUSSIAN, _MANY_SAMPLED = 30, 100  # parameters
 _CHECKED = 32  # draws
 _TYPICAL = 4  # points at which the inner rule is tried
 _MISMATCH = "the model's own density differs from that of the structure which was found in it"
@@ -86,6 +87,8 @@ class MarginalProblem(Problem):
     @property
     def _repeats(self) -> int:
         """Draws of the locals for one of the globals. They share its integral, if that is slow."""
+        if self.is_exact and not self.marginal.target.dim:
+            return self._kept
         lifts = max(_LIFT_NANOSECONDS / self.marginal.target.cost, _LEAST_LIFTS)
         return max(int(self._kept / lifts), 1)
 
@@ -109,7 +112,9 @@ class MarginalProblem(Problem):
             *every.argmin(0),
             *every.argmax(0),
         ]
-        lifted = self.marginal.lift(every[rows], self._repeats, self.rng, kept=1)
+        lifted = self.marginal.lift(
+            every[rows] if every.size else every[:1], self._repeats, self.rng, kept=1
+        )
         points, expected = lifted.points[:, 0], lifted.log_joints[:, 0]
         mismatch = np.abs(whole.log_joints(points) - expected) - 1e-11 * np.abs(expected)
         noise = noise_at(whole, points) if whole.may_cancel else 0.0
@@ -181,5 +186,17 @@ class MarginalProblem(Problem):
         )
 
 
-def marginal_problems(problem: Problem) -> Iterator[MarginalProblem]:
-    return (MarginalProblem.of(problem, marginal) for marginal in problem.marginals())
+def marginals(problem: Problem, first: bool = True) -> Iterator[Marginal]:
+    """Yield the ways to integrate that come `first`, or those for when importance sampling fails.
+
+    On a small model it is tried before them, as it compiles in half the time.
+    """
+    dim = problem.layout.dim
+    for marginal in problem.marginals() if dim >= _MANY_GAUSSIAN or not first else ():
+        sampled = isinstance(marginal.integral, SampledIntegral)
+        if first == (dim >= (_MANY_SAMPLED if sampled else _MANY_GAUSSIAN)):
+            yield marginal
+
+
+def marginal_problems(problem: Problem, first: bool = True) -> Iterator[MarginalProblem]:
+    return (MarginalProblem.of(problem, marginal) for marginal in marginals(problem, first))

@@ -39,8 +39,6 @@ NOISY = (
 _LOST = "part of the posterior lies where float64 cannot give the prior density"
 _TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
 MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
-# With fewer, importance sampling on them all is tried first, as it compiles in half the time.
-MANY_PARAMETERS = 30
 # A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
@@ -93,10 +91,6 @@ class Problem:
         target = self._checked[0]
         worthwhile = not target.layout.mixes or target.dim > _LARGE_MIXTURE
         return [], marginals_of(target) if worthwhile else iter(())
-
-    @property
-    def integrates_first(self) -> bool:
-        return self.layout.dim >= MANY_PARAMETERS and not self._checked[0].marginal
 
     def marginals(self) -> Iterator[Marginal]:
         """Yield the ways to integrate out local parameters. Each is worked out when first asked."""

@@ -76,7 +76,7 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
     """Its points are whole ones, even where local parameters were integrated out to draw them."""
     if problem.layout.dim > MAX_POOLED_DIM:
         return None
-    for smaller in marginal_problems(problem) if problem.integrates_first else ():
+    for smaller in marginal_problems(problem):
         with suppress(UnsoundError):
             if smaller.layout.dim and (anchor := _sampled(smaller)) is not None:
                 return anchor

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import logit, ndtri
 
 STEPS = 2**16
@@ -35,7 +36,13 @@ def table(spread: float) -> Table:
     turns = (np.arange(STEPS) + 0.5) / STEPS
     if not spread:
         nodes = ndtri(1 - np.abs(2 * turns - 1))
-        nodes /= nodes.std()
+        # The outermost stand for the whole tail. A long chain would add up an error in the moments.
+        outermost = np.abs(nodes) > np.abs(nodes).max() - 1e-6
+
+        def stretched(factor: float) -> np.ndarray:
+            return (moved := np.where(outermost, factor, 1.0) * nodes) / moved.std()
+
+        nodes = stretched(brentq(lambda factor: np.mean(stretched(factor) ** 4) - 3, 1, 2))
         return Table(nodes, (nodes**2 + np.log(2 * np.pi)) / 2)
     angles = spread * logit(turns) / _TAIL_ONSET
     return Table(

@@ -268,11 +268,13 @@ class SampledIntegral(NamedTuple):
         return values, heights.sum(axis=1) + rest, sums.sum() + rest
 
     def draw(self, globals_: Vector, seed: Array, count: int) -> LocalDraws:
-        proposal = self._proposal(globals_)
+        proposal, integral = self._proposal(globals_), self
+        if not len(globals_):  # then nothing else would vary the nodes from one draw to the next
+            integral = self._replace(rule=self.rule._replace(seed=jnp.uint64(seed) + 1))
 
         def add_replicate(number: Array, state: Any) -> Any:
             (values, heights, total), own = state, mix(jnp.uint64(seed + number))
-            chunks, log_weight = self._replicate(globals_, proposal, number)
+            chunks, log_weight = integral._replicate(globals_, proposal, number)
             new_values, new_heights, log_sum = self._pick(chunks, own, count)
             total = jnp.logaddexp(total, log_sum + log_weight)
             taken = jnp.log(random_uniforms(~own, (count,))) < log_sum + log_weight - total

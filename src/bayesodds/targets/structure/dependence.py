@@ -113,7 +113,8 @@ def _mixed_axes(node: Node, place: int, rank: int) -> Sequence[int]:
 
 def _from_one(graph: Graph, node: Node, place: int, pattern: csr_array, probe: Any) -> csr_array:
     """Return what the node's results take from one operand."""
-    name, shape, result = node.name, graph.shape(node.inputs[place]), graph.shape(node.outputs[0])
+    name, shape = node.name, graph.shape(node.inputs[place])
+    result = max(map(graph.shape, node.outputs), key=len)
     if name == "squeeze" or (name == "reshape" and node.params["dimensions"] is None):
         return pattern
     if name == "broadcast_in_dim":
@@ -153,7 +154,14 @@ def _results(graph: Graph, node: Node, read: dict[int, csr_array], probe: Any) -
         stacked = sources[0] if len(sources) == 1 else vstack(sources, "csr")
         return [_taken(stacked, origins - 1) for origins in probe]
     parts = [_from_one(graph, node, place, pattern, probe) for place, pattern in read.items()]
-    return [reduce(lambda a, b: a if a is b else a + b, parts)] * len(node.outputs)
+    union = reduce(lambda a, b: a if a is b else a + b, parts)
+    # A loop over whole arrays also returns its counter.
+    return [
+        union
+        if graph.types[array].size == union.shape[0]
+        else _pooled(union, union.shape[:1], [0])[0]
+        for array in node.outputs
+    ]
 
 
 def find_dependence(graph: Graph, probes: dict[int, Any], site_of: np.ndarray) -> Dependence:

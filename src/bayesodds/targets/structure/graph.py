@@ -36,7 +36,10 @@ def is_elementwise(equation: Any) -> bool:
     if not inner:
         return name in _ELEMENTWISE
     ranks = {variable.aval.ndim for variable in (*equation.invars, *equation.outvars)}
-    if len(ranks - {0}) > 1 or len({variable.aval.shape for variable in equation.outvars}) > 1:
+    if (
+        len(ranks - {0}) > 1
+        or len({variable.aval.shape for variable in equation.outvars} - {()}) > 1
+    ):
         return False
     if name == "scan":  # only a plain loop, with nothing to step through or to stack
         start, end = scan_parts(equation)
