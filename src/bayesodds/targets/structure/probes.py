@@ -71,7 +71,9 @@ def _probe(graph: Graph, node: Node, operands: list[Any]) -> Any:
             return _origins(graph, node, operands)
         real = graph.types[node.outputs[0]].dtype == np.float64
         return _destinations(graph, node, operands) if real else None
-    if not fixed or not graph.shape(node.inputs[fixed[0]]):
+    # The zeros of a matrix may pick out groups. Those of a vector only mask rows, and heeding them
+    # would give each subset of the rows a structure of its own to compile.
+    if not fixed or sum(length > 1 for length in graph.shape(node.inputs[fixed[0]])) < 2:
         return None
     if node.name == "select_n":
         return operands[0] if fixed[0] == 0 else None
