@@ -15,7 +15,7 @@ from bayesodds.numerics import turns as _turns  # noqa: F401  # it must hear of 
 if TYPE_CHECKING:
     from bayesodds import families
     from bayesodds.comparison.api import compare
-    from bayesodds.comparison.factor import BayesFactor
+    from bayesodds.comparison.factor import BayesFactor, BayesFactors
     from bayesodds.comparison.predictive_density import PredictiveDensity
     from bayesodds.comparison.product_space.index_chain import IndexChain
     from bayesodds.comparison.result import Comparison
@@ -29,12 +29,23 @@ if TYPE_CHECKING:
     from bayesodds.report.run_folder import save_run
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
     from bayesodds.sensitivity.bounds import bounds
+    from bayesodds.sensitivity.curve import robustness
     from bayesodds.sensitivity.robustness import Bounds
+    from bayesodds.standard.ab_test import ab_test
+    from bayesodds.standard.anova import anova
+    from bayesodds.standard.contingency import contingency
+    from bayesodds.standard.correlation import correlation
+    from bayesodds.standard.meta_analysis import meta_analysis, meta_ttest
+    from bayesodds.standard.multinomial import multinomial
+    from bayesodds.standard.pairwise import pairwise
+    from bayesodds.standard.regression import regression
+    from bayesodds.standard.ttest import ttest
 
 __version__ = "0.1.0"
 __all__ = [
     "Averaged",
     "BayesFactor",
+    "BayesFactors",
     "BayesOddsError",
     "Bounds",
     "Comparison",
@@ -48,23 +59,35 @@ __all__ = [
     "Run",
     "Summary",
     "UnreliableError",
+    "ab_test",
+    "anova",
     "bounds",
     "compare",
+    "contingency",
+    "correlation",
     "evidence",
     "evidences",
     "families",
     "load_run",
+    "meta_analysis",
+    "meta_ttest",
+    "multinomial",
+    "pairwise",
     "plots",
     "random_splits",
+    "regression",
+    "robustness",
     "save_run",
     "sequential",
     "sweep",
+    "ttest",
 ]
 
 # Loaded on first use, so that the command line can answer --help without importing JAX.
 _HOMES = {
     "Averaged": "comparison.summary",
     "BayesFactor": "comparison.factor",
+    "BayesFactors": "comparison.factor",
     "Bounds": "sensitivity.robustness",
     "Comparison": "comparison.result",
     "Evidence": "estimators.result",
@@ -79,9 +102,20 @@ _HOMES = {
     "evidences": "estimators.many",
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
+    "robustness": "sensitivity.curve",
     "save_run": "report.run_folder",
     "sequential": "sensitivity.api",
     "sweep": "sensitivity.api",
+    "ab_test": "standard.ab_test",
+    "anova": "standard.anova",
+    "contingency": "standard.contingency",
+    "correlation": "standard.correlation",
+    "meta_analysis": "standard.meta_analysis",
+    "meta_ttest": "standard.meta_analysis",
+    "multinomial": "standard.multinomial",
+    "pairwise": "standard.pairwise",
+    "regression": "standard.regression",
+    "ttest": "standard.ttest",
 }
 _MODULES = {"families": "families", "plots": "report.plots"}
 

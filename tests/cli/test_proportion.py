@@ -162,6 +162,8 @@ def test_a_run_folder():
     assert loaded.surfaces["sequential"]["log_bf"].values[0, -1] == pytest.approx(found["log_bf"])
     draws = loaded.comparison.evidence["different rates"].draws["rate of B"]
     assert stats.kstest(draws[0], stats.beta(4, 8).cdf).pvalue > 0.001
+    # The rates are Beta(9, 3) and Beta(4, 8), whose difference is symmetric to two decimals.
+    assert loaded.comparison.effects()["difference"].median == pytest.approx(5 / 12, abs=0.03)
     again = shlex.split(loaded.record["command"])[2:]
     assert answer(*again, "--out", "again", "--no-figures") == found
     assert "sequential" in bo.load_run("again").surfaces
@@ -199,13 +201,13 @@ def test_the_stored_command_has_every_reading_option():
 def test_the_curves():
     data = Trials(np.array(FLIPS), np.ones(9, int), np.zeros(9, int), [])
     test = Proportion(data, BetaBernoulli(1, 3), PointBernoulli(0.5))
-    trials, log_z = test.sequence()
-    factors = log_z[0] - log_z[1]
-    heads = np.cumsum([0, *FLIPS])
+    curve = test.sequence()
+    trials, factors = curve["trials so far"].values, curve["log_bf"].values[0]
+    heads = np.cumsum(FLIPS)
     truth = betaln(1 + heads, 3 + trials - heads) - betaln(1, 3) + trials * np.log(2)
     np.testing.assert_allclose(factors, truth, atol=1e-9)
-    sizes, log_z = test.robustness()
-    factors = log_z[0] - log_z[1]
+    curve = test.robustness()
+    sizes, factors = curve["prior concentration"].values, curve["log_bf"].values[0]
     truth = betaln(sizes / 4 + 6, sizes * 0.75 + 3) - betaln(sizes / 4, sizes * 0.75)
     np.testing.assert_allclose(factors, truth + 9 * np.log(2), atol=1e-8)
 

@@ -1,6 +1,6 @@
 """The engine assumes nothing of a family's kind of data. This one has waiting times."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +12,7 @@ from jax.scipy.special import gammaln
 from scipy import stats
 
 import bayesodds as bo
-from bayesodds.frontends.family import ClosedForm, Family
+from bayesodds.frontends.family import AdditiveFamily, ClosedForm
 
 TIMES = np.array([0.4, 2.0, 0.7, 1.3])
 DATA = {"total": TIMES, "count": np.ones(4)}
@@ -24,24 +24,14 @@ def log_z(values):
 
 
 @dataclass(frozen=True)
-class GammaExponential(Family):
+class GammaExponential(AdditiveFamily):
     shape: float = 1.0
     data_names, hyperparameter_names, outcome_name = ("total", "count"), ("shape",), "total"
-
-    def __call__(self, total, count):
-        self.program(total, count, self.shape)
 
     @staticmethod
     def program(total, count, shape):
         rate = numpyro.sample("rate", dist.Gamma(shape, 1.0))
         numpyro.factor("times", count * jnp.log(rate) - rate * total)
-
-    @property
-    def hyperparameters(self):
-        return {"shape": self.shape}
-
-    def replace(self, **hyperparameters):
-        return replace(self, **hyperparameters)
 
     def check_data(self, data):
         return {name: float(np.sum(data[name])) for name in self.data_names}
@@ -55,9 +45,6 @@ class GammaExponential(Family):
 
     def closed_form(self, values):
         return ClosedForm(log_z)
-
-    def log_evidence(self, data):
-        return float(self.log_evidences(data))
 
     def posterior_draws(self, data, count, rng):
         return {"rate": rng.gamma(self.shape + data["count"], 1 / (1 + data["total"]), count)}

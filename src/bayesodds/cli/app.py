@@ -11,8 +11,10 @@ from bayesodds.cli.folder_commands import init, list_runs, show
 from bayesodds.cli.process import prepare_process
 from bayesodds.cli.proportion_command import proportion
 from bayesodds.cli.run_command import run
+from bayesodds.cli.standard_commands import command_for
 from bayesodds.comparison.table import printable
 from bayesodds.errors import BayesOddsError
+from bayesodds.io.standard import REQUESTS
 
 app = typer.Typer(
     add_completion=False,
@@ -34,7 +36,7 @@ def main(
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Bayes factors for NumPyro models."""
+    """Bayes factors for standard tests and for NumPyro models."""
     prepare_process()
 
 
@@ -57,5 +59,7 @@ def _command(name: str, function: Callable[..., None]) -> None:
 _command("init", init)
 _command("run", run)
 _command("proportion", proportion)
+for _name, _kind in REQUESTS.items():
+    _command(_name, command_for(_name, _kind))
 _command("list", list_runs)
 _command("show", show)

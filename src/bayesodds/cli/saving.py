@@ -15,12 +15,14 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the earlie
 Figures = Annotated[bool, typer.Option(help="Draw the figures of the run folder.")]
 
 
-def command_line(command: str, file: Path | None, **options: Any) -> str:
+def command_line(command: str, file: Path | None, *arguments: str, **options: Any) -> str:
     """Return the command as typed in the file's folder. A shared report must not tell its path."""
     words = ["bayesodds", command]
     if file is not None:
         words.append("./" * file.name.startswith("-") + file.name)
-    for name, value in options.items():
+    words += arguments
+    for key, value in options.items():
+        name = key.replace("_", "-")
         for one in value if isinstance(value, list) else [value]:  # a list repeats its option
             if one is True:
                 words.append(f"--{name}")

@@ -12,12 +12,14 @@ from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.predictor import Predictor
 from bayesodds.comparison.summary import Averaged, Summary, draw_count, flat_draws, plain
 from bayesodds.errors import BayesOddsError, InputError, NotApplicableError, suggest
-from bayesodds.estimators.result import DRAWS, Evidence
+from bayesodds.estimators.result import DRAWS, Evidence, LazyDraws
 from bayesodds.inference.diagnostics import chain_size
 
 
 def effective_draws(evidence: Evidence, count: int) -> float:
     """Return how many independent draws `count` runs from the model's posterior are worth."""
+    if isinstance(evidence.draws, LazyDraws):  # a family's are independent
+        return count
     columns = [v.reshape(*v.shape[:2], -1) for v in evidence.draws.values() if v.size][:16]
     sizes = [chain_size(v[..., i] * 1.0) for v in columns for i in {0, v.shape[2] - 1}]
     # Resampled draws also carry the error of the weighted ones behind them.
@@ -40,10 +42,12 @@ def average_draws(odds: Odds, name: str, draws: Mapping[Hashable, np.ndarray]) -
         error = moves.std(axis=0) / np.sqrt(effective_draws(odds.evidence[model], len(values)))
         mean = values[0] + moves.mean(axis=0)
         by_model[model] = Summary(((1.0, values),), plain(mean), plain(error))
-    weights = {model: odds.probability[model] for model in draws}
+    mixture, lot = odds.mixture
+    weights = {model: mixture.get(model, odds.probability[model]) for model in draws}
     mean = sum(weights[model] * summary.mean for model, summary in by_model.items())
     slopes = {model: weights[model] * (summary.mean - mean) for model, summary in by_model.items()}
     errors = [weights[model] * summary.mean_se for model, summary in by_model.items()]
+    errors += [slopes[model] for model in draws if lot and weights[model] == lot]
     error = np.hypot.reduce([odds.error_of(slopes), *errors])
     parts = tuple((weights[model], values) for model, values in draws.items())
     return Averaged(
@@ -83,6 +87,14 @@ class _Draws(dict[str, np.ndarray]):
             return self[name]
         except _AbsentError:
             return default
+
+
+def kept_draws(evidence: Evidence, name: str) -> np.ndarray | None:
+    """Return the flat draws of a site or of an entry of one, if the result has them."""
+    try:
+        return _Draws(evidence, None).get(name)
+    except NotApplicableError:
+        return None
 
 
 def _apply(function: Any, draws: _Draws) -> np.ndarray:
@@ -130,10 +142,10 @@ def average(
     if absent is not None and not isinstance(absent, Real):
         raise InputError(f"absent must be a number, not {absent!r}.")
     by_model = isinstance(quantity, Mapping)
-    chosen = quantity if by_model else dict.fromkeys(odds.evidence, quantity)
+    chosen = quantity if by_model else dict.fromkeys(odds.mixture[0], quantity)
     check_keys("quantity", chosen, odds.evidence)
     found = {}
-    for model in odds.possible:
+    for model in odds.mixture[0]:
         with blaming(model):
             if model not in chosen and absent is None:
                 raise InputError("No quantity is given for it. Add one, or give absent.")
@@ -144,7 +156,7 @@ def average(
             )
     name = name or next((q for q in chosen.values() if isinstance(q, str)), "quantity")
     if all(values is None for values in found.values()):
-        sites = dict.fromkeys(site for e in odds.evidence.values() for site in e.draws)
+        sites = dict.fromkeys(site for m in found for site in odds.evidence[m].draws)
         raise InputError(f"No model has draws of {name!r}. {suggest(name, sites)}")
     filled: dict[Hashable, Any] = {m: absent if v is None else v for m, v in found.items()}
     shape = next((np.shape(values) for values in filled.values() if np.ndim(values)), (DRAWS,))

@@ -15,7 +15,7 @@ def check_keys(argument: str, given: Any, models: Mapping[Any, Any]) -> None:
         raise InputError(
             f"{argument} must be a dict keyed by model name, not {type(given).__name__}."
         )
-    for name in given.keys() - models.keys():
+    for name in (name for name in given if name not in models):
         raise InputError(f"{argument} names no model {name!r}. {suggest(name, models)}")
 
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from bayesodds.numerics.printing import from_log, with_error
+from bayesodds.errors import InputError
+from bayesodds.numerics.printing import from_log, log_with_error
 
 # Jeffreys's grades, with the boundaries rounded as is usual.
 _GRADES = (
@@ -66,5 +68,33 @@ class BayesFactor:
     def __repr__(self) -> str:
         return (
             f"BF({self.first} : {self.second}) = {self.as_text()}, "
-            f"log {with_error(self.log, self.se)}: {self.verdict}"
+            f"log {log_with_error(self.log, self.se)}: {self.verdict}"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class BayesFactors:
+    """The same two models on many data sets. `log` and `se` are arrays."""
+
+    first: Hashable
+    second: Hashable
+    log: np.ndarray
+    se: np.ndarray
+
+    @property
+    def value(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(self.log)
+
+    def bayes_factor(self, first: Hashable, second: Hashable) -> Self:
+        """Return the factors for `first` against `second`, as a `Comparison` does."""
+        if {first, second} != {self.first, self.second}:
+            raise InputError(f"The models are {self.first!r} and {self.second!r}.")
+        return self if first == self.first else type(self)(first, second, -self.log, self.se)
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def __getitem__(self, position: Any) -> BayesFactor:
+        log, se = float(self.log[position]), float(self.se[position])
+        return BayesFactor(self.first, self.second, log, se, True)

@@ -116,7 +116,7 @@ class Predictor:
         """Bind new data. Old data never stand in for them: what is left out is None."""
         old, blanks = self.fitted, dict.fromkeys(self.fitted.data)
         if old.family is not None:
-            blanks = {} if outcomes_needed else {old.family.outcome_name: 0}
+            blanks = {} if outcomes_needed else {str(old.family.outcome_name): 0}
         bound = bind(unbind(old, new), blanks | dict(new))
         return bound if bound.family else bound.edited(**old.edits._asdict())
 

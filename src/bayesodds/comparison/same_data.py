@@ -1,6 +1,6 @@
 """Refuse to compare models that do not observe the same data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -31,10 +31,23 @@ def _remedy(first: Observations, second: Observations) -> str:
     )
 
 
+def are_one_family(models: Iterable[BoundModel]) -> bool:
+    """Whether all are of one family, with the same data. Then nothing need be traced."""
+    first, *others = models
+    return first.family is not None and all(
+        type(other.family) is type(first.family)
+        and other.data.keys() == first.data.keys()
+        and all(np.array_equal(value, other.data[name]) for name, value in first.data.items())
+        for other in others
+    )
+
+
 def check_same_data(models: Mapping[Hashable, BoundModel], asked: bool) -> None:
     """Compare every model whose observations can be seen with the first such."""
     if not isinstance(asked, bool):
         raise InputError(f"check_data must be True or False, not {asked!r}.")
+    if are_one_family(models.values()):
+        return
     first: tuple[Hashable, Observations] | None = None
     for name, bound in models.items() if asked and len(models) > 1 else ():
         found = observations(bound)

@@ -5,17 +5,23 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from bayesodds.comparison.by_name import blaming
+from bayesodds.comparison.same_data import are_one_family
 from bayesodds.errors import ModelError
 from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.prior_terms import improper_profile
 from bayesodds.targets.target import Target
 
 
 def check_shared_improper(models: Mapping[Hashable, tuple[BoundModel, Target | None]]) -> None:
-    """A family has no target, and no improper prior."""
+    """A family has no target. It gets one if it has an improper prior, and is among others."""
+    if are_one_family(bound for bound, _ in models.values()):
+        return
     profiles = {}
     for name, (bound, target) in models.items():
         with blaming(name):
+            if target is None and bound.family is not None and bound.family.has_improper_prior:
+                target = build_target(bound)
             profiles[name] = {} if target is None else improper_profile(bound, target)
     first, mine = max(profiles.items(), key=lambda pair: len(pair[1]))
     for second, theirs in profiles.items():

@@ -11,6 +11,7 @@ import numpy as np
 from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import BoundModel, bind, check_mapping, check_unmasked, unbind
+from bayesodds.frontends.family import trainable
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.edits import FRACTION, RANKS, ROWS, SPLIT
 from bayesodds.frontends.numpyro.observations import observations
@@ -77,8 +78,8 @@ def _on_data(bound: BoundModel, training: dict[str, Any]) -> BoundModel:
     if not mine:
         raise InputError("The training data hold none of the data that it takes.")
     if bound.family is not None:
-        part = bind(bound.family, mine)
-        bound.family.check_part(part.data, bound.data)
+        part = bind(family := trainable(bound.family), mine)
+        family.check_part(part.data, bound.data)
         return part
     part = bind(unbind(bound), bound.data | mine)
     _check_rows_are_shared({name: part.data[name] for name in mine}, bound.data)
@@ -88,7 +89,9 @@ def _on_data(bound: BoundModel, training: dict[str, Any]) -> BoundModel:
 
 
 def _on_rows(bound: BoundModel, data: dict[str, Any], training: Any) -> BoundModel:
-    columns = None if bound.family is None else bound.family.by_row(data, any_order=False)
+    columns = (
+        None if bound.family is None else trainable(bound.family).by_row(data, any_order=False)
+    )
     count = count_rows(bound) if columns is None else len(next(iter(columns.values())))
     chosen = np.asarray(training)
     if chosen.dtype.kind == "b" and chosen.shape == (count,):
@@ -110,7 +113,7 @@ def _on_fraction(bound: BoundModel, fraction: Any) -> BoundModel:
             f"A number as training is a fraction between 0 and 1, not {fraction!r}. "
             "For the first rows, give a range."
         )
-    if bound.family is not None:
+    if bound.family is not None and trainable(bound.family):
         return replace(bound, data={name: fraction * value for name, value in bound.data.items()})
     return bound.edited(weights={FRACTION: float(fraction)})
 

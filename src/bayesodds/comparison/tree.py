@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesodds.comparison.odds import Odds
+from bayesodds.comparison.odds import MOST_AVERAGED, Odds
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import draw_count, flat_draws, mix, pool
 from bayesodds.estimators.result import node_names, tree_of
@@ -17,7 +17,7 @@ INDEX = "model_index"
 
 def shared_sites(odds: Odds) -> list[str]:
     """Return the sites that every possible model has, in one shape."""
-    first, *others = (odds.evidence[name].draws for name in odds.possible)
+    first, *others = (odds.evidence[name].draws for name in odds.mixture[0])
     return [
         site
         for site, values in first.items()
@@ -27,19 +27,17 @@ def shared_sites(odds: Odds) -> list[str]:
 
 def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
     """Return draws of the index and the shared sites together, and the sampler's own index."""
-    positions = {name: position for position, name in enumerate(odds.evidence)}
-    parts = [flat_draws(odds.evidence[name]) for name in odds.possible]
+    weights, position = odds.mixture[0], odds.names.position
+    parts = [flat_draws(odds.evidence[name]) for name in weights]
     sizes = [draw_count(draws) for draws in parts]
-    owners, rows = mix([odds.probability[name] for name in odds.possible], sizes)
+    owners, rows = mix([*weights.values()], sizes)
     mixed = {
         site: pool([p[site] for p in parts], owners, rows)[None] for site in shared_sites(odds)
     }
-    groups = {
-        odds.stage: mixed | {INDEX: np.array([positions[n] for n in odds.possible])[owners][None]}
-    }
+    groups = {odds.stage: mixed | {INDEX: np.array([position(n) for n in weights])[owners][None]}}
     if index is not None:
         groups["sampler"] = {
-            INDEX: np.array([positions[n] for n in index.names], np.int16)[index.draws]
+            INDEX: np.array([position(n) for n in index.names], np.int16)[index.draws]
         }
     tree = tree_of(groups)
     tree.attrs.update(
@@ -52,8 +50,9 @@ def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
 
 
 def whole_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
-    """Return the joint tree, with each model's own under `models`."""
+    """Return the joint tree, with each model's own under `models`. Of very many, the averaged."""
     tree = joint_tree(odds, index)
-    for node, result in zip(node_names(odds.evidence), odds.evidence.values(), strict=True):
-        tree[f"models/{node}"] = result.as_tree()
+    names = odds.mixture[0] if len(odds.names) > MOST_AVERAGED else odds.evidence
+    for node, name in zip(node_names(names), names, strict=True):
+        tree[f"models/{node}"] = odds.evidence[name].as_tree()
     return tree

@@ -1,10 +1,14 @@
 """`exact`: a family's closed form, or the likelihood of a model with nothing to integrate."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
 from bayesodds.estimators.problem import Problem
-from bayesodds.estimators.result import DRAWS, Evidence
+from bayesodds.estimators.result import DRAWS, Evidence, LazyDraws
+
+QUADRATURE = "quadrature"  # the method of a family that does a short integral
 
 
 def applies(problem: Problem) -> bool:
@@ -14,10 +18,11 @@ def applies(problem: Problem) -> bool:
 def estimate(problem: Problem) -> Evidence:
     family, data = problem.model.family, problem.model.data
     if family is not None:
-        draws = family.posterior_draws(data, DRAWS, problem.rng)
-        return Evidence(
-            family.log_evidence(data), 0.0, "exact", draws={k: v[None] for k, v in draws.items()}
-        )
+        log_z, se = map(float, family.integral(data))
+        lazy = LazyDraws(partial(family.posterior_draws, data, DRAWS, problem.rng))
+        failures = [f"its standard error is {se:.2g}, over the target"] * (se > problem.target_se)
+        method = QUADRATURE if se else "exact"
+        return Evidence(log_z, se, method, failures=tuple(failures), draws=lazy)
     if not applies(problem):
         raise NotApplicableError(
             "Method 'exact' needs a model from bayesodds.families, or one with no continuous "

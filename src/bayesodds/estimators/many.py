@@ -11,6 +11,7 @@ from bayesodds.estimators.api import Request, estimate
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.stacked import Stacked
 from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
+from bayesodds.frontends.family import AdditiveFamily
 from bayesodds.frontends.numpyro.prior_terms import prior_factors
 from bayesodds.inference.thresholds import MOST_FAILED_SHARE, agree
 from bayesodds.numerics.scope import computing, find_device
@@ -93,7 +94,7 @@ class _Study:
             problem = self._request.problem(self._bound(number), None, lambda _: None, number)
             result = estimate(problem, self._request)
         self._put(number, result.log_z, result.se, result.method, result.reliable)
-        if problem.target.dim:
+        if problem.model.family is None and problem.target.dim:
             modes = problem.modes if result.method == "grid" else problem.landscape.modes
             self._one_mode &= len(modes.found) == 1 and not problem.modes.rugged
         return problem
@@ -106,7 +107,7 @@ class _Study:
             self._in_full(number)
 
     def _closed_forms(self, first: BoundModel) -> None:
-        assert first.family is not None
+        assert isinstance(first.family, AdditiveFamily)
         rows = []
         for number in range(len(self.found.se)):
             with prefixed(f"Data set {number}: "):
@@ -158,7 +159,9 @@ class _Study:
         with prefixed("Data set 0: "):
             first = self._bound(0)
         if first.family is not None:
-            self._closed_forms(first)
+            if isinstance(first.family, AdditiveFamily):
+                self._closed_forms(first)
+            self._the_rest_in_full()
             return self.found
         pilot = self._in_full(0)
         audited = [] if (stack := self._stack(pilot)) is None else self._all_at_once(pilot, stack)

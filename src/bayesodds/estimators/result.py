@@ -1,9 +1,10 @@
 """The result that every method returns."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -47,6 +48,29 @@ def tree_of(groups: Mapping[str, Mapping[str, np.ndarray]]) -> "DataTree":
     return from_dict(named, check_conventions=False)
 
 
+class LazyDraws(Mapping[str, Floats]):
+    """One chain of independent draws, made when first read. Most models' never are."""
+
+    def __init__(self, draw: Callable[[], dict[str, Floats]]) -> None:
+        self._draw = draw
+
+    @cached_property
+    def _made(self) -> dict[str, Floats]:
+        return {site: values[None] for site, values in self._draw().items()}
+
+    def __getitem__(self, site: str) -> Floats:
+        return self._made[site]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._made)
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def __repr__(self) -> str:
+        return repr(self._made)
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The `grid` method's nodes. Every array has one leading axis a free parameter.
@@ -78,7 +102,7 @@ class Evidence:
     failures: tuple[str, ...] = ()
     attempts: tuple[str, ...] = ()
     seconds: float = 0.0
-    draws: dict[str, Floats] = field(default_factory=dict)
+    draws: Mapping[str, Floats] = field(default_factory=dict)
     grid: Grid | None = None
     inactive_draws: dict[str, Floats] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
@@ -105,7 +129,7 @@ class Evidence:
 
     def as_tree(self, prior: Mapping[str, Floats] = {}) -> "DataTree":
         """Like `to_datatree`, with any `prior` draws. Without draws it has only the attributes."""
-        groups = {"prior": {site: draws[None] for site, draws in prior.items()}}
+        groups: dict[str, Any] = {"prior": {site: draws[None] for site, draws in prior.items()}}
         groups["prior" if self.method == PRIOR_ONLY else "posterior"] = self.draws
         tree = tree_of(groups | {"pseudo_prior": self.inactive_draws})
         tree.attrs.update(

@@ -17,11 +17,13 @@ import numpyro.distributions as dist
 from jax.scipy.special import xlog1py, xlogy
 from scipy import special
 
-from bayesodds.errors import InputError, suggest
-from bayesodds.frontends.family import ClosedForm, Family, evaluate_once
+from bayesodds.errors import InputError
+from bayesodds.frontends.family import AdditiveFamily, ClosedForm, evaluate_once
 from bayesodds.frontends.numpyro.densities.bernoulli_sequence import BernoulliSequence
 from bayesodds.frontends.numpyro.densities.truncated_beta import TruncatedBeta
+from bayesodds.numerics.adaptive import Integral
 from bayesodds.numerics.beta import BetaKernel, log_beta_bernoulli
+from bayesodds.numerics.inputs import one_number
 from bayesodds.numerics.rising import MOST_QUICK_TRIALS, quick_beta_bernoulli
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
@@ -29,13 +31,6 @@ from bayesodds.numerics.weights import Floats
 _sample_logits = jax.jit(BetaKernel.sample_logits, static_argnums=2)
 _MOST_ROWS = 10_000_000
 _QUADRATURE_NODES = 4096
-
-
-def _number(name: str, value: Any, low: float, high: float) -> float:
-    array = np.asarray(value)
-    if array.ndim or array.dtype.kind not in "iuf" or not low <= float(array) <= high:
-        raise InputError(f"{name} must be one number from {low:g} to {high:g}, not {value!r}.")
-    return float(array)
 
 
 def _observe(theta: Any, successes: Any, trials: Any) -> None:
@@ -67,12 +62,9 @@ def _point_evidence(values: Mapping[str, Any]) -> Any:
 _QUICK, _CAREFUL = (partial(_beta_evidence, f) for f in (quick_beta_bernoulli, log_beta_bernoulli))
 
 
-class _BernoulliFamily(Family):
+class _BernoulliFamily(AdditiveFamily):
     data_names = ("successes", "trials")
     outcome_name = "successes"
-
-    def __call__(self, successes: Any, trials: Any, **hyperparameters: Any) -> None:
-        self.program(successes, trials, **self.replace(**hyperparameters).hyperparameters)
 
     def check_data(self, data: dict[str, Any]) -> dict[str, Any]:
         if np.ndim(data.get("successes", 0)):
@@ -81,7 +73,7 @@ class _BernoulliFamily(Family):
         for name in self.data_names:
             if name not in data:
                 raise InputError(f"{type(self).__name__} needs the data value {name!r}.")
-            counts[name] = _number(name, data[name], 0, 1e15)
+            counts[name] = one_number(name, data[name], 0, 1e15)
             if not counts[name].is_integer():
                 raise InputError(f"{name} must be a whole number, not {data[name]!r}.")
         if counts["successes"] > counts["trials"]:
@@ -128,13 +120,6 @@ class _BernoulliFamily(Family):
             self.check_data(dict(zip(self.data_names, row.tolist(), strict=True)))
         return dict(zip(self.data_names, table.T, strict=True))
 
-    def _check_names(self, given: dict[str, Any]) -> None:
-        known = self.hyperparameter_names
-        for name in given.keys() - known:
-            raise InputError(
-                f"{type(self).__name__} has no hyperparameter {name!r}. {suggest(name, known)}"
-            )
-
 
 @dataclass(frozen=True)
 class BetaBernoulli(_BernoulliFamily):
@@ -152,10 +137,10 @@ class BetaBernoulli(_BernoulliFamily):
     def __post_init__(self) -> None:
         for name in ("a", "b"):
             object.__setattr__(
-                self, name, _number(f"The shape {name}", getattr(self, name), 1e-10, 1e14)
+                self, name, one_number(f"The shape {name}", getattr(self, name), 1e-10, 1e14)
             )
         for name in ("low", "high"):
-            object.__setattr__(self, name, _number(name, getattr(self, name), 0, 1))
+            object.__setattr__(self, name, one_number(name, getattr(self, name), 0, 1))
         if self.low >= self.high:
             raise InputError(
                 f"low ({self.low:g}) must be below high ({self.high:g}). "
@@ -168,8 +153,8 @@ class BetaBernoulli(_BernoulliFamily):
     ) -> Self:
         """Build the prior with a = mode (concentration - 2) + 1 and a + b = concentration."""
         mode, concentration = (
-            _number("mode", mode, 0, 1),
-            _number("concentration", concentration, 2, 1e14),
+            one_number("mode", mode, 0, 1),
+            one_number("concentration", concentration, 2, 1e14),
         )
         return cls(*_shapes({"mode": mode, "concentration": concentration})[:2], low, high)
 
@@ -198,7 +183,7 @@ class BetaBernoulli(_BernoulliFamily):
         return None if (self.low, self.high) == (0.0, 1.0) else (self.low, self.high)
 
     def replace(self, **hyperparameters: Any) -> Self:
-        self._check_names(hyperparameters)
+        self.check_names(hyperparameters)
         if not hyperparameters.keys() & {"mode", "concentration"}:
             return dataclasses.replace(self, **hyperparameters)
         if hyperparameters.keys() & {"a", "b"}:
@@ -214,9 +199,9 @@ class BetaBernoulli(_BernoulliFamily):
             return ClosedForm(_CAREFUL, _QUADRATURE_NODES)
         return ClosedForm(_QUICK if np.max(values["trials"]) <= MOST_QUICK_TRIALS else _CAREFUL)
 
-    def log_evidence(self, data: dict[str, Any]) -> float:
+    def integral(self, data: dict[str, Any]) -> Integral:
         with computing():
-            return float(evaluate_once(_CAREFUL, data | self.hyperparameters))
+            return Integral(float(evaluate_once(_CAREFUL, data | self.hyperparameters)))
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
@@ -238,26 +223,18 @@ class PointBernoulli(_BernoulliFamily):
     theta: float = 0.5
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "theta", _number("theta", self.theta, 0, 1))
+        object.__setattr__(self, "theta", one_number("theta", self.theta, 0, 1))
 
     @staticmethod
     def program(successes: Any, trials: Any, theta: Any) -> None:
         _observe(numpyro.deterministic("theta", theta), successes, trials)
 
-    @property
-    def hyperparameters(self) -> dict[str, Any]:
-        return {"theta": self.theta}
-
-    def replace(self, **hyperparameters: Any) -> Self:
-        self._check_names(hyperparameters)
-        return dataclasses.replace(self, **hyperparameters)
-
     def closed_form(self, values: Mapping[str, Any]) -> ClosedForm:
         return ClosedForm(_point_evidence)
 
-    def log_evidence(self, data: dict[str, Any]) -> float:
+    def integral(self, data: dict[str, Any]) -> Integral:
         with computing():
-            return float(evaluate_once(_point_evidence, data | self.hyperparameters))
+            return Integral(float(evaluate_once(_point_evidence, data | self.hyperparameters)))
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import integrate, special
 
 from bayesodds.errors import UnreliableError
+from bayesodds.numerics.adaptive import between, stratified
 from bayesodds.numerics.weights import Floats
 
 MAX_ORDERED_SHAPES = 1e9  # their sum; past it, the log densities lose their fifth decimal
@@ -61,3 +62,20 @@ def log_chance_above(first: tuple[Any, Any], second: tuple[Any, Any]) -> Floats:
     if not np.all(error < total + np.log(1e-6)):
         raise UnreliableError("The one-sided integral did not converge. Use a less extreme prior.")
     return total
+
+
+@np.errstate(all="ignore")
+def draw_above(first: Any, second: Any, count: int, rng: np.random.Generator) -> list[Floats]:
+    """Return the logits of draws of X and Y given X > Y, however unlikely that order is."""
+    (a, b), (c, d) = np.array([first, second], float)
+    turns = np.log([a / b, c / d, (a + c) / (b + d)])
+    ends = turns.min() - 9 - 40 / min(a, c), turns.max() + 9 + 40 / min(b, d)
+    breaks = np.array([[*turns, *ends]])
+    upper = between(lambda t, _: _log_density(t, a, b) + _log_cdf(t, c, d), breaks)
+    above = upper.quantiles(stratified(count, rng))
+    wanted = _log_cdf(above, c, d) + np.log(stratified(count, rng))
+    low, high = above - 60 / c - np.ptp(breaks), above
+    for _ in range(50):
+        short = _log_cdf(middle := (low + high) / 2, c, d) < wanted
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return [above, low]

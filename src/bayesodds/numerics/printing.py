@@ -2,6 +2,8 @@
 
 import math
 
+UNSEEN = 5e-7  # an error of a log that its sixth decimal does not show
+
 
 def from_log(log_value: float, digits: int = 4) -> str:
     """Return exp(log_value) as text, however large or small: 2008.000265 gives 1.157e872."""
@@ -18,6 +20,10 @@ def from_log(log_value: float, digits: int = 4) -> str:
 def decimals_for(width: float) -> int:
     """Draws fix a value only to a few hundredths of the width of its 95% interval."""
     return min(max(1 - math.floor(math.log10(width / 3)), 0), 300) if 0 < width < math.inf else 6
+
+
+def log_with_error(value: float, error: float) -> str:
+    return with_error(value, 0.0 if error < UNSEEN else error)
 
 
 def with_error(value: float, error: float) -> str:

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
@@ -49,7 +49,8 @@ def panels(draws: Iterable[Panel], size: tuple[float, float] = (4.0, 3.0)) -> Fi
 
 
 def draw_comparison(comparison: Comparison) -> Figure:
-    height = 1.6 + 0.5 * min(len(comparison.evidence), plots.MOST_MODELS)
+    most = plots.MOST_MODELS if comparison.terms is None else plots.MOST_SUBSETS
+    height = 1.6 + 0.5 * min(len(comparison.evidence), most)
     both = (partial(plot, comparison) for plot in (plots.probabilities, plots.factors))
     figure = panels(both, (4.5, height))
     figure.axes[1].tick_params(labelleft=False)
@@ -58,7 +59,7 @@ def draw_comparison(comparison: Comparison) -> Figure:
     return figure
 
 
-def _first_entries(draws: dict[str, np.ndarray]) -> list[tuple[str, tuple[int, ...]]]:
+def _first_entries(draws: Mapping[str, np.ndarray]) -> list[tuple[str, tuple[int, ...]]]:
     return list(islice(entries(draws), _MOST_PANELS + 1))
 
 

@@ -1,12 +1,13 @@
 """Fill the page. It needs no other file, runs no script, and keeps users' names as text."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 
+from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.table import printable
 from bayesodds.io.runs.run import Run
 from bayesodds.io.runs.surface_summary import ranges, sentences
@@ -23,6 +24,13 @@ class Picture(NamedTuple):
     @property
     def address(self) -> str:
         return f"data:image/svg+xml;base64,{b64encode(self.svg).decode()}"
+
+
+def detailed(comparison: Comparison) -> list[Hashable]:
+    """Return the models whose parameters are shown. Of a formula's, the best and the fullest."""
+    if comparison.terms is not None:
+        return [*dict.fromkeys([comparison.best, comparison.names[0]])]
+    return comparison.leading(MOST_DETAILED)
 
 
 def _as_text(value: Any) -> Any:
@@ -43,7 +51,8 @@ def render(run: Run, pictures: Mapping[tuple[str, Any], Picture], config: str | 
         run=run,
         record=run.record,
         comparison=run.comparison,
-        detailed=run.comparison.ranked[:MOST_DETAILED],
+        about=run.comparison.about,
+        detailed=detailed(run.comparison),
         pictures=pictures,
         tables=tables,
         ranges=ranges,

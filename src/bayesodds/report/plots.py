@@ -14,6 +14,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary, flat_draws, mixed_density
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.inference.diagnostics import array_statistics
+from bayesodds.report.exact_priors import exact_prior
 from bayesodds.report.style import (
     COLOURS,
     GREY,
@@ -38,7 +39,7 @@ __all__ = [
     "surface",
 ]
 
-MOST_MODELS = 40
+MOST_MODELS, MOST_SUBSETS = 40, 10
 _MOST_CURVES = 6
 _TRACE_LENGTH = 300
 _HUGE = 1e100
@@ -82,7 +83,7 @@ def _finish(ax: Axes, site: str, entry: tuple[int, ...], stage: str, reliable: b
 
 
 def _model_rows(comparison: Comparison, ax: Axes) -> list[Hashable]:
-    names = comparison.ranked[:MOST_MODELS]
+    names = comparison.leading(MOST_MODELS if comparison.terms is None else MOST_SUBSETS)
     ax.set_yticks(range(len(names)), [label(name) for name in names], parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     mark_if_unreliable(ax, comparison.reliable)
@@ -102,10 +103,10 @@ def probabilities(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 
 def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
-    """Plot each model's log Bayes factor against the best, with 95% error bars."""
+    """Plot the log Bayes factor of the most probable model against each, with 95% error bars."""
     for row, name in enumerate(_model_rows(comparison, ax := axes_for(ax))):
-        factor = comparison.bayes_factor(name, comparison.best)
-        text = f"BF {factor.as_text()}"
+        factor = comparison.bayes_factor(comparison.best, name)
+        text = "the best" if name == comparison.best else f"BF {factor.as_text()}"
         if not math.isfinite(factor.log):
             ax.text(0.02, row, text, transform=ax.get_yaxis_transform(), va="center")
             continue
@@ -114,7 +115,7 @@ def factors(comparison: Comparison, ax: Axes | None = None) -> Axes:
         ax.annotate(text, (factor.log, row), (0, 7), textcoords="offset points", ha="center")
     ax.axvspan(-math.log(3), math.log(3), color=GREY, alpha=0.3, lw=0, label="BF from 1/3 to 3")
     ax.margins(x=0.25)
-    ax.set_xlabel("log Bayes factor against the best")
+    ax.set_xlabel("log Bayes factor of the best against each")
     return _legend_above(ax)
 
 
@@ -237,10 +238,12 @@ def _beside_the_prior(
             column = _column(prior[site], site, entry)
             if column.dtype.kind == "f":  # those of a vague prior overflow
                 column = np.nan_to_num(column, nan=_HUGE).clip(-_HUGE, _HUGE)
-            parts = [(1.0, column)]
-            lines["true prior" if pseudo else "prior"] = _curve(
-                ax, parts, color="grey", linestyle="--", fillstyle="none"
-            )
+            style: dict[str, Any] = {"color": "grey", "linestyle": "--", "fillstyle": "none"}
+            if exact := exact_prior(comparison, model, prior, site, entry):
+                line = ax.plot(*exact.curve(2 * low - high, 2 * high - low), **style)[0]
+            else:
+                line = _curve(ax, [(1.0, column)], **style)
+            lines["true prior" if pseudo else "prior"] = line
             # A vague prior would squeeze the posterior into a line.
             widest = ax.get_xlim()
             ax.set_xlim(max(widest[0], 2 * low - high), min(widest[1], 2 * high - low))

@@ -17,21 +17,22 @@ from bayesodds.errors import InputError, NotApplicableError
 from bayesodds.estimators.result import tree_of
 from bayesodds.io.runs.draw_files import write_model, write_tree
 from bayesodds.io.runs.folders import check_destination, writing_run
+from bayesodds.io.runs.model_table import MODELS_FILE, write_models
 from bayesodds.io.runs.ownership import sealed
 from bayesodds.io.runs.provenance import definition, inherited, provenance
 from bayesodds.io.runs.records import CONFIG_FILE, FORMAT_VERSION, REPORT_FILE, RESULT_FILE
 from bayesodds.io.runs.run import Run
 from bayesodds.io.runs.surface_files import MAX_CSV_ROWS, write_csv, write_netcdf
-from bayesodds.io.runs.surface_summary import summarise
 from bayesodds.io.strict_json import to_json
 from bayesodds.numerics.turns import taking_turns
-from bayesodds.report.page import MOST_DETAILED, Picture, render
+from bayesodds.report.page import Picture, detailed, render
 from bayesodds.sensitivity.robustness import Bounds
 
 if TYPE_CHECKING:
     from xarray import Dataset
 
 _SURFACE_NAMES = ("sweep", "sequential", "random_splits")
+_MOST_LISTED, _MOST_WITH_DRAWS = 256, 12  # of the models of a formula
 
 
 def _stems(folder: str, names: Iterable[Hashable]) -> dict[Any, str]:
@@ -51,9 +52,18 @@ def _summary(summary: Summary) -> dict[str, Any]:
     return {key: getattr(summary, key) for key in ("mean", "mean_se", "sd", "mode", "hdi")}
 
 
+def _listed(comparison: Comparison) -> list[Hashable]:
+    """Return the models that the record lists. A formula's are all in its table."""
+    if comparison.terms is None:
+        return [*comparison.evidence]
+    names = comparison.names
+    chosen = {*comparison.leading(_MOST_LISTED), names[0], names[len(names) - 1]}
+    return sorted(chosen, key=names.position)
+
+
 def _with_priors(comparison: Comparison) -> Comparison:
     priors = dict(comparison.priors)
-    for name in () if comparison.prior_only else comparison.ranked[:MOST_DETAILED]:
+    for name in () if comparison.prior_only else detailed(comparison):
         with suppress(NotApplicableError):  # improper, or with no way to sample it
             priors[name] = comparison.prior_draws(name)
     return replace(comparison, priors=priors)
@@ -96,12 +106,16 @@ class _Writer:
     def models(self) -> dict[str, Any]:
         comparison, models = self._run.comparison, {}
         self._figure("comparison", None, "comparison", comparison)
-        stems, detailed = _stems("draws", comparison.evidence), comparison.ranked[:MOST_DETAILED]
-        for name, found in comparison.evidence.items():
+        stems, shown = _stems("draws", _listed(comparison)), detailed(comparison)
+        drawn = (
+            stems if comparison.terms is None else [*shown, *comparison.leading(_MOST_WITH_DRAWS)]
+        )
+        for name in stems:
+            found = comparison.evidence[name]
             draws, sites, prior = None, [], comparison.priors.get(name, {})
-            if found.draws:
+            if name in drawn and found.draws:
                 sites = write_model(self.path(draws := f"{stems[name]}.nc"), found, prior)
-            if name in detailed:
+            if name in shown:
                 self._figure("model", name, stems[name], comparison, name)
             keys = "log_z se method reliable diagnostics checks failures attempts"
             shares = ("prior", "probability", "probability_se", "log_probability")
@@ -114,6 +128,18 @@ class _Writer:
                 | self._run.definitions.get(name, {})
             )
         return models
+
+    def ready_made(self) -> dict[str, Any]:
+        comparison, record = self._run.comparison, dict[str, Any]()
+        if comparison.terms is not None:
+            record["formula"] = write_models(self.path(MODELS_FILE), comparison) | {
+                key: {name: _factor(f) for name, f in comparison.inclusions(matched).items()}
+                for key, matched in (("inclusion", False), ("matched_inclusion", True))
+            }
+        if (about := comparison.about) is not None:
+            effects = comparison.effects().record()
+            record |= {"title": about.title, "about": about.record(), "effects": effects}
+        return record
 
     def index(self) -> dict[str, Any] | None:
         comparison = self._run.comparison
@@ -193,16 +219,18 @@ def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None
     writer, best = _Writer(run, folder, figures), comparison.best
     if config is not None:
         writer.path(CONFIG_FILE).write_bytes(config)
-    factors = [comparison.bayes_factor(best, name) for name in comparison.evidence if name != best]
-    seconds = {str(name): found.seconds for name, found in comparison.evidence.items()}
+    listed = _listed(comparison)
+    factors = [comparison.bayes_factor(best, name) for name in listed if name != best]
+    seconds = {str(name): comparison.evidence[name].seconds for name in listed}
     run.record = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if len(listed) == len(comparison.evidence) else FORMAT_VERSION,
         "verdict": comparison.verdict,
         "reliable": comparison.reliable,
         "best": str(best),
         "prior_only": comparison.prior_only,
         "trained": comparison.trained,
         "models": writer.models(),
+        **writer.ready_made(),
         "bayes_factors": [_factor(factor) for factor in factors],
         "log_z_errors": comparison.errors,
         "prior_errors": comparison.prior_errors,
@@ -247,7 +275,8 @@ def save_run(
     """Store a comparison as a run folder, and return the path of its HTML report.
 
     Args:
-        surfaces: Results of `sweep`, `sequential` or `random_splits`, by any names.
+        surfaces: Results of `sweep`, `sequential` or `random_splits`, by any names. A
+            ready-made test gets its `robustness` curve, unless one is named "sweep".
         bounds: A result of `bounds`.
         averages: Results of the comparison's `average` or `predict`, by any names.
         figures: Whether to draw them, which is most of the time that it takes.
@@ -256,23 +285,23 @@ def save_run(
     """
     if not isinstance(comparison, Comparison) or not isinstance(bounds, Bounds | None):
         raise InputError("Give the folder, a result of compare, and as bounds a result of bounds.")
-    if len({*map(str, comparison.evidence)}) < len(comparison.evidence):
+    if len({*map(str, names := _listed(comparison))}) < len(names):
         raise InputError("Two models have names that are the same as text. Rename one.")
     run = Run(comparison, bounds=bounds)
     if comparison.origin:
         run.record, run.definitions = inherited(comparison)
-    weights = [comparison.probability[name] for name in comparison.possible]
+    weights = [*comparison.mixture[0].values()]
     run.averages = _by_name(
         "averages",
         averages,
         "this comparison's average or predict",
         lambda given: isinstance(given, Averaged) and [w for w, _ in given.parts] == weights,
     )
-    run.surfaces = _by_name(
-        "surfaces", surfaces, "sweep", lambda given: "model" in getattr(given, "dims", ())
-    )
-    run.summaries = {name: summarise(surface) for name, surface in run.surfaces.items()}
+    given = _by_name("surfaces", surfaces, "sweep", lambda one: "model" in getattr(one, "dims", ()))
+    for name, surface in given.items():
+        run.add_surface(name, surface)
     check_destination(folder := Path(folder), overwrite)
+    run.add_robustness()
     with taking_turns(), writing_run(folder, overwrite) as (scratch, _):
         write_run(run, scratch, figures, comparison.origin.get("config"))
     return folder / REPORT_FILE

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
 from bayesodds.errors import InputError, suggest
-from bayesodds.report.style import GREY, axes_for, label, legend, styles_for
+from bayesodds.report.style import COLOURS, GREY, axes_for, label, legend, styles_for
 from bayesodds.sensitivity.axes import PRIOR_PROBABILITY, SPLITS
 from bayesodds.sensitivity.box import is_logarithmic
 from bayesodds.sensitivity.robustness import Bounds
@@ -69,6 +69,13 @@ def _curves(ax: Axes, values: "DataArray", margins: "DataArray") -> None:
     if ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=x.dtype.kind == "i")
     ax.set_xlabel(_axis_label(values[axis]), parse_math=False)
+    if (chosen := values[axis].attrs.get("chosen")) is not None and x[0] <= chosen <= x[-1]:
+        ax.axvline(chosen, color=COLOURS[1], linewidth=1, linestyle="--")
+        place: dict[str, Any] = {
+            "xycoords": ax.get_xaxis_transform(),
+            "textcoords": "offset points",
+        }
+        ax.annotate("the prior used", (chosen, 0), (4, 5), color=COLOURS[1], size="small", **place)
     if axis == SPLITS and len(names) == 1:
         ax.axhline(values.values.mean(), color="black", linewidth=1)
     if len(names) > 1:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.result import Comparison
-from bayesodds.comparison.summary import entries, flat_draws
+from bayesodds.comparison.summary import are_quantiles, entries, flat_draws
 from bayesodds.comparison.table import Table
 from bayesodds.numerics.printing import decimals_for
+from bayesodds.report.exact_priors import Marginal, exact_prior
 
-_MOST_ROWS = 40
+_MOST_ROWS, _MOST_MODELS = 40, 8
 _FOLDERS = re.compile(r"""(^|["'])(?:~?/|\\\\|[A-Za-z]:[\\/])[^"'\n]*[\\/]""")
 _DIAGNOSTICS = {
     "dim": "parameters",
@@ -40,11 +41,14 @@ def digests(inputs: Mapping[str, str]) -> Table:
     return Table(("file", "SHA-256"), [(without_folders(k), v) for k, v in inputs.items()], [])
 
 
-def _cells(draws: np.ndarray | None) -> list[str]:
+def _cells(draws: np.ndarray | None, exact: Marginal | None = None) -> list[str]:
     """Return the median and the interval. A vague prior may have no mean."""
     if draws is None or np.isnan(draws).any():
         return ["", ""]
-    low, middle, high = np.quantile(draws * 1.0, [0.025, 0.5, 0.975], method="nearest").tolist()
+    method: Any = "hazen" if are_quantiles(draws) else "nearest"
+    levels = [0.025, 0.5, 0.975]
+    ends = exact.quantiles(levels) if exact else np.quantile(draws * 1.0, levels, method=method)
+    low, middle, high = ends.tolist()
     if draws.min() == draws.max():
         return [f"{middle:g}", "fixed"]
     decimals = decimals_for(high - low) * (draws.dtype.kind == "f")
@@ -63,11 +67,14 @@ def parameters(comparison: Comparison, model: Hashable) -> Table:
     # An array that never varies is a function of the data alone, and would give their rows away.
     shown = {site: v for site, v in found.draws.items() if v.ndim == 2 or (v != v[:1, :1]).any()}
     for site, entry in islice(entries(shown), _MOST_ROWS):
-        columns = (
-            np.moveaxis(d[site], 0, -1)[entry] if site in d else None for d in stages.values()
-        )
-        name = site + str(list(entry)) * bool(entry)
-        rows.append((name, *(cell for column in columns for cell in _cells(column))))
+        cells = [site + str(list(entry)) * bool(entry)]
+        for stage, draws in stages.items():
+            is_prior = stage == "prior" and site in draws
+            exact = exact_prior(comparison, model, draws, site, entry) if is_prior else None
+            cells += _cells(
+                np.moveaxis(draws[site], 0, -1)[entry] if site in draws else None, exact
+            )
+        rows.append(tuple(cells))
     count = sum(draws[0, 0].size for draws in shown.values())
     notes = [f"The first {len(rows)} of {count:,} values."] * (count > len(rows))
     notes += ["Its prior cannot be drawn from."] * (bool(rows) and not stages["prior"])
@@ -77,14 +84,18 @@ def parameters(comparison: Comparison, model: Hashable) -> Table:
 
 def diagnostics(comparison: Comparison) -> Table:
     rows, notes = list[tuple[str, ...]](), []
-    for name, found in comparison.evidence.items():
+    for name in (
+        comparison.evidence if comparison.terms is None else comparison.leading(_MOST_MODELS)
+    ):
+        found = comparison.evidence[name]
         figures = "; ".join(
             f"{_DIAGNOSTICS.get(key, key.replace('_', ' '))} "
             + format(value, ",.0f" if abs(value) >= 100 else ".3g")
             for key, value in found.diagnostics.items()
         )
         state = "passed" if found.reliable else "FAILED"
-        rows.append((str(name), found.method, state, figures or "nothing was estimated"))
+        figures = figures or (f"error {found.se:.2g}" if found.se else "nothing was estimated")
+        rows.append((str(name), found.method, state, figures))
         notes += [f"{name}, passed: {'; '.join(found.checks)}."] * bool(found.checks)
         notes += [f"{name}, failed: {failure}." for failure in found.failures]
         notes += [f"{name}, set aside: {attempt}." for attempt in found.attempts]

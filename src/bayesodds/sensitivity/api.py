@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesodds.comparison.result import Comparison
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import Model
 from bayesodds.numerics.scope import computing
-from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, read_axes
+from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS
 from bayesodds.sensitivity.model_surfaces import Splits
 from bayesodds.sensitivity.study import Study
 
@@ -23,7 +24,7 @@ MAX_SPLITS = 10_000
 
 
 def sweep(
-    models: Mapping[Any, Model],
+    models: Mapping[Any, Model] | Comparison,
     data: Mapping[str, Any] | None = None,
     over: Mapping[Any, Any] | None = None,
     *,
@@ -41,6 +42,7 @@ def sweep(
     """Compare models at every combination of the values in `over`.
 
     Args:
+        models: By name. Or a comparison, such as a t test's, which brings its data too.
         over: Values by axis. An axis is a hyperparameter or data value of every model that has
             it, of one ("heads.scale"), several tied ("a=b"), "prior_probability" or
             "training_fraction".
@@ -57,11 +59,13 @@ def sweep(
         >>> surface["log_bf"].values.round(3)
         array([[ 1.384, -2.439]])
     """
+    if isinstance(models, Comparison) and over is None:
+        data, over = None, data
     study = Study(
         models, data, prior, method, seed, target_se, on_failure, store, progress, check_data
     )
     with computing(device):
-        return study.surface(read_axes(over, models, study.data), training)
+        return study.surface(study.axes(over), training)
 
 
 def _with_rivals(models: Any, data: Any, options: dict[str, Any]) -> Study:
@@ -69,16 +73,17 @@ def _with_rivals(models: Any, data: Any, options: dict[str, Any]) -> Study:
     for name in options.keys() - known:
         raise InputError(f"This call has no option {name!r}. {suggest(name, known)}")
     study = Study(models, data, **options)
-    if len(models) < 2:
+    if len(study.models) < 2:
         raise InputError("A Bayes factor needs two or more models.")
     return study
 
 
 def sequential(
-    models: Mapping[Any, Model],
-    data: Mapping[str, Any],
+    models: Mapping[Any, Model] | Comparison,
+    data: Mapping[str, Any] | None = None,
     *,
     threshold: float = 10.0,
+    looks: int | None = None,
     over: Mapping[Any, Any] | None = None,
     device: str = "auto",
     **options: Any,
@@ -87,13 +92,16 @@ def sequential(
 
     `first_above` is the first number of rows at which the Bayes factor exceeds `threshold`, and
     `first_below` that at which it falls under 1 / `threshold`. They are infinite if it never does,
-    and NaN if an unreliable cell comes first. The options are those of `sweep`, less `training`.
+    and NaN if an unreliable cell comes first. `looks` limits the axis to so many evenly spaced
+    numbers of rows. The options are those of `sweep`, less `training`.
     """
     if not isinstance(threshold, Real) or not 1 < threshold < math.inf:
         raise InputError(f"threshold must be a number above 1, not {threshold!r}.")
+    if looks is not None and (not isinstance(looks, Integral) or looks < 1):
+        raise InputError(f"looks must be a whole number from 1 up, not {looks!r}.")
     study = _with_rivals(models, data, options)
     with computing(device):
-        surface = study.surface(read_axes(over or {}, models, study.data), row_by_row=True)
+        surface = study.surface(study.axes(over or {}), row_by_row=True, looks=looks)
     log_bf, rows = surface["log_bf"], surface[OBSERVATIONS]
     unknown = rows.where(log_bf.isnull(), np.inf).min(OBSERVATIONS)
     for name, sign in (("first_above", 1), ("first_below", -1)):
@@ -124,7 +132,7 @@ def random_splits(
         raise InputError(f"splits must be a whole number from 2 to {MAX_SPLITS:,}, not {splits!r}.")
     study = _with_rivals(models, data, options)
     with computing(device):
-        axes = read_axes(over or {}, models, study.data)
+        axes = study.axes(over or {})
         surface = study.surface(axes, Splits(int(size), int(splits), study.seed))
     with np.errstate(invalid="ignore"):
         mean = surface["log_bf"].mean(SPLITS, skipna=False)

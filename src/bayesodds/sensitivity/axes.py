@@ -30,6 +30,7 @@ class Axis:
     sets: dict[Hashable, list[str]] = field(default_factory=dict)
     role: str | None = None
     favoured: Hashable = None  # the model whose prior probability it is
+    chosen: float | None = None  # the value that it had in the comparison that is varied
 
     @property
     def meaning(self) -> str:

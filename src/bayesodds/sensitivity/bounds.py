@@ -9,11 +9,12 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from bayesodds.comparison.factor import BayesFactor
+from bayesodds.comparison.result import Comparison
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.frontends.binding import Model
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
-from bayesodds.sensitivity.axes import Axis, read_axes
+from bayesodds.sensitivity.axes import Axis
 from bayesodds.sensitivity.box import Box, crossings
 from bayesodds.sensitivity.model_surfaces import plan_model_surfaces
 from bayesodds.sensitivity.numerical import ModelSolver
@@ -77,7 +78,7 @@ def _factors(study: Study, axes: list[Axis], training: Any) -> tuple[Any, Floats
 
 
 def bounds(
-    models: Mapping[Any, Model],
+    models: Mapping[Any, Model] | Comparison,
     data: Mapping[str, Any] | None = None,
     within: Mapping[Any, tuple[float, float]] | None = None,
     *,
@@ -91,8 +92,8 @@ def bounds(
 ) -> Bounds:
     """Find the range of the first model's Bayes factor against the second's over a box of priors.
 
-    `within` gives (low, high) for each axis, named as in `sweep`. The other arguments are those of
-    `compare`.
+    `within` gives (low, high) for each axis, named as in `sweep`. As there, `models` may be a
+    comparison. The other arguments are those of `compare`.
 
     Example:
         >>> import bayesodds as bo
@@ -100,13 +101,18 @@ def bounds(
         >>> bo.bounds(models, {"successes": 65, "trials": 100}, {"a=b": (0.01, 100)}).survives
         False
     """
+    if isinstance(models, Comparison) and within is None:
+        data, within = None, data
     study = Study(
         models, data, None, "auto", seed, target_se, on_failure, None, progress, check_data
     )
-    if len(models) != 2:
-        raise InputError(f"Bounds are on the Bayes factor of two models, not {len(models)}.")
+    if len(study.models) != 2:
+        raise InputError(
+            f"Bounds are on the Bayes factor of two models, not {len(study.models)}."
+            + " Choose them with result.only(first, second)." * isinstance(models, Comparison)
+        )
     with computing(device):
-        axes = read_axes(within, models, study.data)
+        axes = study.axes(within)
         box, names = Box.of(axes), [axis.name for axis in axes]
         terms, streams = _terms(study, box.axes(axes, np.array([[0.0], [1.0]])), training)
         steps = _steps(terms, len(axes))
@@ -149,7 +155,7 @@ def bounds(
                 )
             reliable = not (short or math.isnan(log) or np.isnan(log_bf).any())
             at = dict(zip(names, map(float, box.at(unit)), strict=True))
-            first, second = models
+            first, second = study.models
             return Extreme(at, BayesFactor(first, second, log, se, reliable))
 
         return Bounds(extreme(-1), extreme(1), crossings(box, names, log_bf, errors), surface)

@@ -111,7 +111,7 @@ class Region:
             self.results[waiting[good]] = np.column_stack([found.log_z, error])[good]
             poor, waiting, merit = found.poor[~good], waiting[~good], found.merit[~good]
             done = cells[np.isfinite(self.results[cells, 0])]
-            self.report(f"{len(anchors)} anchors settle {len(done):,} of {len(cells):,} cells")
+            self.report(f"{len(anchors)} fits settle {len(done):,} of {len(cells):,} cells")
             # Go on only while that has been cheaper than fitting each cell, or soon may be.
             pays = spent + len(tried) < len(done) + (~poor).sum() + _ADVANCE + len(cells) / 20
             hard.append(int(poor.sum()))

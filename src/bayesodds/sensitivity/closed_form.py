@@ -1,7 +1,8 @@
-"""Surfaces with nothing to integrate: a family's closed form, or a model without parameters."""
+"""Surfaces with nothing to integrate: a family's own formula, or a model without parameters."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 from typing import Any
 
 import jax
@@ -10,7 +11,8 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from bayesodds.frontends.numpyro.edits import FRACTION
+from bayesodds.frontends.family import AdditiveFamily, Family
+from bayesodds.frontends.numpyro.edits import FRACTION, ROWS
 from bayesodds.frontends.numpyro.parametric_density import ParametricDensity
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
@@ -51,7 +53,7 @@ def _fixed_values(model_surface: ModelSurface) -> dict[str, Any]:
 
 def family_formula(model_surface: ModelSurface) -> tuple[Formula, int]:
     """Return the model surface's closed form, and the size of its largest array."""
-    assert model_surface.family is not None
+    assert isinstance(model_surface.family, AdditiveFamily)
     fixed = _fixed_values(model_surface)
     form = model_surface.family.closed_form(fixed | model_surface.varied)
     return _FamilyFormula(form.function, model_surface.family.data_names, fixed), form.row_size
@@ -119,3 +121,28 @@ class FamilySolver:
 
     def solve(self, tile: Tile) -> Floats:
         return over_tile(self.formula, self._model_surface, tile)
+
+
+class IntegralSolver:
+    """Implements `Solver` for a family that does its own integral at each cell."""
+
+    width, tile_size = 2, 256
+
+    def __init__(self, model_surface: ModelSurface) -> None:
+        assert model_surface.family is not None
+        self._model_surface, self._family = model_surface, model_surface.family
+
+    def fingerprint(self) -> str:
+        model_surface = self._model_surface
+        settings = [*model_surface.settings.values()]
+        return digest(repr(self._family), _fixed_values(model_surface), settings)
+
+    def _cell(self, index: tuple[int, ...]) -> tuple[Family, dict[str, Any]]:
+        values = {name: value.item() for name, value in self._model_surface.at(index).items()}
+        data = {name: values.pop(name, v) for name, v in self._model_surface.bound.data.items()}
+        if ROWS in values:
+            data = self._family.head(data, values.pop(ROWS))
+        return self._family.replace(**values), data
+
+    def solve(self, tile: Tile) -> Floats:
+        return np.column_stack(self._family.integrals([*map(self._cell, product(*tile.box))]))

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
+from bayesodds.comparison.odds import share_errors
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.axes import PRIOR_PROBABILITY, Axis
 from bayesodds.sensitivity.store import Store
@@ -89,18 +90,8 @@ class Surface:
         return softmax(terms, axis=0)[models]
 
     def probability_se(self, models: slice, key: Key) -> Floats:
-        """By the delta method. The sums leave a model out, so that nothing cancels."""
         shares, errors = self.probability(slice(None), key), self.se(slice(None), key)
-        if not errors.any():
-            return 0 * shares[models]
-
-        def of_the_others(values: Floats) -> Floats:
-            before, after = (np.cumsum(v, axis=0) for v in (values[:-1], values[:0:-1]))
-            blank = np.zeros_like(values[:1])
-            return np.concatenate([blank, before]) + np.concatenate([after[::-1], blank])
-
-        variance = (of_the_others(shares) * errors) ** 2 + of_the_others((shares * errors) ** 2)
-        return (shares * np.sqrt(variance))[models]
+        return (share_errors(shares, errors) if errors.any() else 0 * shares)[models]
 
 
 class _Variable(BackendArray):
@@ -154,6 +145,8 @@ class _Backend(BackendEntrypoint):
         )
         for axis in surface.axes:
             dataset[axis.name].attrs["meaning"] = axis.meaning
+            if axis.chosen is not None:
+                dataset[axis.name].attrs["chosen"] = axis.chosen
         return dataset
 
 

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from bayesodds.comparison.same_data import check_same_data
 from bayesodds.comparison.training import count_rows, family_rows, keeping_rows, trained
 from bayesodds.errors import InputError, prefixed
 from bayesodds.frontends.binding import BoundModel, Model, bind, family_of
-from bayesodds.frontends.family import Family
+from bayesodds.frontends.family import AdditiveFamily, Family, trainable
 from bayesodds.frontends.numpyro.edits import FRACTION, ROWS, SPLIT
 from bayesodds.frontends.numpyro.prior_terms import with_its_prior_marked
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, TRAINING_FRACTION, Axis
@@ -32,6 +32,7 @@ class ModelSurface:
     settings: dict[str, Setting]
     family: Family | None
     sign: int = 1
+    labels: dict[str, np.ndarray] = field(default_factory=dict)  # along the axes of rows
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -121,7 +122,7 @@ def _check_family(model_surface: ModelSurface, part: BoundModel | None) -> None:
             model_surface.family.replace(**cell)
             model_surface.family.check_data(counts)
             if part is not None:
-                model_surface.family.check_part(part.data, counts)
+                trainable(model_surface.family).check_part(part.data, counts)
 
 
 def _opened(model_surface: ModelSurface) -> ModelSurface:
@@ -136,9 +137,11 @@ def _opened(model_surface: ModelSurface) -> ModelSurface:
 
 
 def _with_setting(
-    model_surface: ModelSurface, bound: BoundModel, axis: str, setting: Setting
+    model_surface: ModelSurface, bound: BoundModel, axis: str, setting: Setting, labels: Any = None
 ) -> ModelSurface:
-    return replace(model_surface, bound=bound, settings=model_surface.settings | {axis: setting})
+    settings = model_surface.settings | {axis: setting}
+    labelled = {} if labels is None else {axis: labels}
+    return replace(model_surface, bound=bound, settings=settings, labels=labelled)
 
 
 def _columns(model_surface: ModelSurface, data: dict[str, Any], any_order: bool) -> Setting | None:
@@ -146,17 +149,29 @@ def _columns(model_surface: ModelSurface, data: dict[str, Any], any_order: bool)
         raise InputError("An axis cannot set data that are also taken apart into rows.")
     if model_surface.family is None:
         return None
-    return model_surface.family.by_row(family_rows(model_surface.bound, data), any_order)
+    return trainable(model_surface.family).by_row(family_rows(model_surface.bound, data), any_order)
 
 
-def _row_by_row(model_surface: ModelSurface, data: dict[str, Any]) -> ModelSurface:
-    if (columns := _columns(model_surface, data, any_order=False)) is not None:
-        totals = {name: np.cumsum(column) for name, column in columns.items()}
-        return _with_setting(model_surface, model_surface.bound, OBSERVATIONS, totals)
-    rows = np.arange(count_rows(model_surface.bound))
-    return _with_setting(
-        model_surface, keeping_rows(model_surface.bound, rows, 1), OBSERVATIONS, {ROWS: rows + 1}
-    )
+def _looks(rows: range, most: int | None) -> np.ndarray:
+    """Return evenly spaced numbers of rows, of which the last is all of them."""
+    count = min(most or len(rows), len(rows))
+    return np.linspace(rows[-1], rows[0], count).round().astype(int)[::-1]
+
+
+def _row_by_row(
+    model_surface: ModelSurface, data: dict[str, Any], looks: int | None
+) -> ModelSurface:
+    family, bound = model_surface.family, model_surface.bound
+    if family is not None and not isinstance(family, AdditiveFamily):
+        rows = _looks(family.row_counts(bound.data), looks)
+        setting = {ROWS: rows}
+    elif (columns := _columns(model_surface, data, any_order=False)) is not None:
+        rows = _looks(range(1, len(next(iter(columns.values()))) + 1), looks)
+        setting = {name: np.cumsum(column)[rows - 1] for name, column in columns.items()}
+    else:
+        rows = _looks(range(1, count_rows(bound) + 1), looks)
+        bound, setting = keeping_rows(bound, np.arange(rows[-1]), 1), {ROWS: rows}
+    return _with_setting(model_surface, bound, OBSERVATIONS, setting, rows)
 
 
 def _on_splits(
@@ -165,21 +180,18 @@ def _on_splits(
     if (columns := _columns(model_surface, data, any_order)) is not None:
         table = np.column_stack([*columns.values()])
         totals = np.array([table[ranks == 0].sum(axis=0) for ranks in splits.ranks(len(table))])
-        return _with_setting(
-            model_surface, model_surface.bound, SPLITS, dict(zip(columns, totals.T, strict=True))
-        )
-    ranks = np.stack([*splits.ranks(count_rows(model_surface.bound))])
-    return _with_setting(
-        model_surface,
-        keeping_rows(model_surface.bound, ranks, 1),
-        SPLITS,
-        {SPLIT: np.arange(len(ranks))},
-    )
+        bound, setting = model_surface.bound, dict(zip(columns, totals.T, strict=True))
+    else:
+        ranks = np.stack([*splits.ranks(count_rows(model_surface.bound))])
+        bound, setting = keeping_rows(model_surface.bound, ranks, 1), {SPLIT: np.arange(len(ranks))}
+    return _with_setting(model_surface, bound, SPLITS, setting, np.arange(splits.number))
 
 
 def _on_fractions(
     model_surface: ModelSurface, fractions: np.ndarray, axis: str | None
 ) -> ModelSurface:
+    if model_surface.family is not None:
+        trainable(model_surface.family)
     bound = model_surface.bound.edited(weights={FRACTION: float(fractions[0])})
     if axis is None:
         return replace(model_surface, bound=bound)
@@ -208,6 +220,7 @@ def plan_model_surfaces(
     training: Any = None,
     row_by_row: bool = False,
     check_data: bool = False,
+    looks: int | None = None,
 ) -> list[ModelSurface]:
     """Return every model's model surfaces. `training` is as in `compare`, or `Splits`."""
     fraction = next((axis for axis in axes if axis.role == TRAINING_FRACTION), None)
@@ -241,6 +254,6 @@ def plan_model_surfaces(
                 part = _on_part(whole, parts[name])
             elif training is not None:
                 part = _on_splits(whole, data, training, any_order)
-            model_surfaces.append(_opened(_row_by_row(whole, data) if row_by_row else whole))
+            model_surfaces.append(_opened(_row_by_row(whole, data, looks) if row_by_row else whole))
             model_surfaces += [] if part is None else [_opened(replace(part, sign=-1))]
     return model_surfaces

@@ -17,7 +17,12 @@ from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.sensitivity.anchors import sampled_anchor
 from bayesodds.sensitivity.box import Box
-from bayesodds.sensitivity.closed_form import FamilySolver, Formula, likelihood_formula
+from bayesodds.sensitivity.closed_form import (
+    FamilySolver,
+    Formula,
+    IntegralSolver,
+    likelihood_formula,
+)
 from bayesodds.sensitivity.numerical import ModelSolver
 
 _POINTS = 2048
@@ -29,7 +34,7 @@ Sets = tuple[tuple[str, int], ...]  # each argument with the number of its axis
 class Term(NamedTuple):
     """One model surface's part in the function to raise."""
 
-    solver: FamilySolver | ModelSolver
+    solver: FamilySolver | IntegralSolver | ModelSolver
     sign: int
     sets: Sets
 
@@ -53,6 +58,8 @@ def _near(term: Term, place: Floats, rng: np.random.Generator) -> Partial | None
     solver = term.solver
     if isinstance(solver, FamilySolver):
         return Partial(_exact, solver.formula)
+    if isinstance(solver, IntegralSolver):  # it has no gradient
+        return None
     if solver.exact:
         return Partial(_exact, likelihood_formula(solver.parametric))
     values = {name: place[axis] for name, axis in term.sets}

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.table import Table, Tabulated
-from bayesodds.numerics.printing import with_error
+from bayesodds.numerics.printing import log_with_error, with_error
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -82,7 +82,7 @@ class Bounds(Tabulated):
             (
                 label,
                 end.factor.as_text(),
-                with_error(end.factor.log, end.factor.se),
+                log_with_error(end.factor.log, end.factor.se),
                 ", ".join(f"{name} = {value:.4g}" for name, value in end.at.items()),
                 end.factor.verdict,
             )

@@ -1,6 +1,7 @@
 """What every sensitivity call shares: checked options, model surfaces, and their solvers."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,14 +9,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from bayesodds.comparison.by_name import blaming, prior_probabilities
+from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.shared_improper import check_shared_improper
 from bayesodds.comparison.training import describe
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.estimators.api import Request
-from bayesodds.frontends.binding import Model, check_mapping
+from bayesodds.frontends.binding import check_mapping, unbind
+from bayesodds.frontends.family import AdditiveFamily
+from bayesodds.frontends.numpyro.edits import ROWS
 from bayesodds.options import SURFACE_METHOD_NAMES
 from bayesodds.sensitivity.axes import (
     OBSERVATIONS,
@@ -25,7 +30,7 @@ from bayesodds.sensitivity.axes import (
     check_cells,
     read_axes,
 )
-from bayesodds.sensitivity.closed_form import FamilySolver
+from bayesodds.sensitivity.closed_form import FamilySolver, IntegralSolver
 from bayesodds.sensitivity.model_surfaces import (
     ModelSurface,
     Splits,
@@ -39,12 +44,15 @@ from bayesodds.sensitivity.tiles import fill, tiles_of
 if TYPE_CHECKING:
     from xarray import Dataset
 
+MAX_MODELS = 1024
+AnySolver = FamilySolver | IntegralSolver | ModelSolver
+
 
 @dataclass
 class Study:
     """Models and data with the options of `sweep`. Use it inside the computing scope."""
 
-    models: Mapping[Any, Model]
+    models: Any  # by name, or a Comparison to take them from
     data: Any
     prior: Mapping[Any, float] | None = None
     method: str = "auto"
@@ -54,12 +62,15 @@ class Study:
     store: str | PathLike[str] | None = None
     progress: Callable[[str], None] | None = None
     check_data: bool = True
+    chosen: Mapping[str, float] = field(default_factory=dict, init=False)
     _request: Request = field(init=False)
 
     def __post_init__(self) -> None:
         self._request = Request(
             self.method, self.seed, self.target_se, self.on_failure, SURFACE_METHOD_NAMES
         )
+        if isinstance(self.models, Comparison):
+            self._take_apart(self.models)
         if not isinstance(self.models, Mapping) or not self.models:
             raise InputError(
                 'models must be a dict of models by name, as in {"null": m0, "full": m1}.'
@@ -71,20 +82,52 @@ class Study:
         if self.store is not None and Path(self.store).is_file():
             raise InputError(f"store must be a folder, but {self.store} is a file.")
 
+    def _take_apart(self, comparison: Comparison) -> None:
+        if self.data is not None:
+            raise InputError("A comparison brings its own data. Give the axes by keyword.")
+        if len(comparison.runnable()) > MAX_MODELS:
+            raise InputError(
+                f"A surface takes up to {MAX_MODELS} of a comparison's models, not "
+                f"{len(comparison.models):,}. Choose some, as in result.only(result.best, 'null')."
+            )
+        bound = dict(comparison.models)
+        self.data = {name: value for one in bound.values() for name, value in one.data.items()}
+        shared = all(
+            jax.tree.all(
+                jax.tree.map(np.array_equal, one.data, {k: self.data[k] for k in one.data})
+            )
+            for one in bound.values()
+        )
+        if comparison.trained or not shared or any(any(one.edits) for one in bound.values()):
+            raise InputError("This comparison's models were changed. Give the models and the data.")
+        self.models = {name: unbind(one) for name, one in bound.items()}
+        self.prior = comparison.prior if self.prior is None else self.prior
+        given = [pair for one in bound.values() for pair in one.hyperparameters.items()]
+        numbers = {(name, value) for name, value in given if isinstance(value, int | float)}
+        names = Counter(name for name, _ in numbers)
+        self.chosen = {name: value for name, value in numbers if names[name] == 1}
+
+    def axes(self, over: Any) -> list[Axis]:
+        axes = read_axes(over, self.models, self.data)
+        return [replace(axis, chosen=self.chosen.get(axis.name)) for axis in axes]
+
     def _report(self, model: Hashable, text: str) -> None:
         if self.progress is not None:
             self.progress(f"{model}: {text}")
 
-    def solvers(self, model_surfaces: list[ModelSurface]) -> list[FamilySolver | ModelSolver]:
+    def solvers(self, model_surfaces: list[ModelSurface]) -> list[AnySolver]:
         """Return a solver for each model surface. All are checked before any does its work."""
-        solvers: list[FamilySolver | ModelSolver] = []
+        solvers: list[AnySolver] = []
         for model_surface in model_surfaces:
             # The errors of the model surfaces of one model add up to the target.
             share = math.sqrt(sum(other.model == model_surface.model for other in model_surfaces))
             request = replace(self._request, target_se=max(self.target_se / share, 1e-5))
             with blaming(model_surface.model):
                 if model_surface.family is not None and self.method in ("auto", "exact"):
-                    solvers.append(FamilySolver(model_surface))
+                    traced_form = isinstance(model_surface.family, AdditiveFamily)
+                    solvers.append((FamilySolver if traced_form else IntegralSolver)(model_surface))
+                elif ROWS in model_surface.varied and model_surface.family is not None:
+                    raise InputError("This family takes its rows in turn only with method 'auto'.")
                 else:
                     solvers.append(
                         ModelSolver(
@@ -98,7 +141,10 @@ class Study:
             pairs = zip(model_surfaces, traced, strict=True)
             check_shared_improper(
                 {
-                    model_surface.model: (model_surface.bound, found)
+                    model_surface.model: (
+                        replace(model_surface.bound, family=model_surface.family),
+                        found,
+                    )
                     for model_surface, found in pairs
                 }
             )
@@ -114,25 +160,31 @@ class Study:
     def _row_axes(self, model_surfaces: list[ModelSurface]) -> list[Axis]:
         """Return the axes that taking the rows apart has added."""
         axes = []
-        for name, first in ((OBSERVATIONS, 1), (SPLITS, 0)):
-            lengths = {
-                model_surface.model: model_surface.shape[[*model_surface.settings].index(name)]
+        for name in (OBSERVATIONS, SPLITS):
+            values = {
+                model_surface.model: model_surface.labels[name]
                 for model_surface in model_surfaces
-                if name in model_surface.settings
+                if name in model_surface.labels
             }
-            if len(set(lengths.values())) > 1:
-                raise InputError(f"The models observe different numbers of rows: {lengths}.")
-            axes += [Axis(name, first + np.arange(length)) for length in set(lengths.values())]
+            for first in [*values.values()][:1]:
+                if not all(np.array_equal(first, other) for other in values.values()):
+                    lengths = {model: int(rows[-1]) for model, rows in values.items()}
+                    raise InputError(f"The models observe different numbers of rows: {lengths}.")
+                axes.append(Axis(name, first))
         return axes
 
     def surface(
-        self, axes: list[Axis], training: Any = None, row_by_row: bool = False
+        self,
+        axes: list[Axis],
+        training: Any = None,
+        row_by_row: bool = False,
+        looks: int | None = None,
     ) -> "Dataset":
         from bayesodds.sensitivity.dataset import Part, Surface, to_dataset
 
         check_cells(axes)
         model_surfaces = plan_model_surfaces(
-            self.models, self.data, axes, training, row_by_row, self.check_data
+            self.models, self.data, axes, training, row_by_row, self.check_data, looks
         )
         if row_by_row or isinstance(training, Splits):
             axes = [*axes, *self._row_axes(model_surfaces)]

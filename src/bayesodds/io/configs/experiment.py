@@ -43,6 +43,24 @@ def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
     return {"models": chosen, "prior": prior or None, "pseudo_prior": pseudo_prior}
 
 
+def _run_test(config: Config, folder: Path, store: Path, progress: Callable[[str], None]) -> Run:
+    from bayesodds.io.configs.sensitivity import run_sensitivity
+
+    assert config.test is not None
+    started, path, workshop = time.perf_counter(), config.test.path, Workshop(folder)
+    questions = Questions(config, folder, workshop, None)
+    comparison = config.test.request.answer(None if path is None else folder / path, config.test)
+    run = Run(comparison, **run_sensitivity(config, comparison, None, None, store, progress))
+    run.add_robustness()
+    questions.answer(run)
+    run.record = {
+        "timings": {"compare": time.perf_counter() - started},
+        "inputs": {name: digest(folder / name) for name in [*workshop.files, path] if name},
+        "config": config.model_dump(),
+    }
+    return run
+
+
 def run_experiment(
     config: Config,
     folder: Path,
@@ -54,6 +72,8 @@ def run_experiment(
 
     Surfaces are kept in `store` as they grow. `tell` gets what the user must see.
     """
+    if config.test is not None:
+        return _run_test(config, folder, store, progress)
     started = time.perf_counter()
     data, summary, scalings, loaded = dict(config.data), None, {}, None
     if config.data_file is not None:

@@ -4,8 +4,10 @@ import json
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -13,6 +15,7 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -20,6 +23,8 @@ from pydantic import (
 )
 
 from bayesodds.errors import InputError, suggest
+from bayesodds.io.standard import REQUESTS
+from bayesodds.io.standard.request import Request
 from bayesodds.io.tables.options import Reading
 from bayesodds.options import (
     DEVICES,
@@ -34,6 +39,7 @@ from bayesodds.options import (
 
 MAX_CONFIG_BYTES = 20_000_000
 MAX_AXIS_VALUES = 100_000_000
+_BESIDE_A_TEST = {"test", "sweep", "sequential", "bounds", "inclusion", "average"}
 _OTHER, _TABLE = "<other>", "<table>"
 _Key = str | Annotated[int, Field(ge=1)]  # a column's name or position
 
@@ -123,6 +129,56 @@ class DataFile(_ReadsFile):
             if isinstance(self.columns[name], list) or name in (*self.success, *self.standardise):
                 raise ValueError(f"the groups {name!r} must be one column, taken as it stands.")
         return self
+
+
+class TestEntry(_ReadsFile):
+    """A ready-made test. Its `options` are the other keys, which are those of its command."""
+
+    name: str
+    path: str | None = None
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        _check_choice("name", given.get("name"), tuple(REQUESTS))
+        own = {field.name: field for field in fields(REQUESTS[given["name"]])}
+        shared = cls.model_fields.keys() - {"options"}
+        for key in given.keys() - own.keys() - shared:
+            raise ValueError(f"unknown key {key!r}. {suggest(key, [*own, *sorted(shared)])}")
+        options = {key: _as_option(own[key].type, v) for key, v in given.items() if key in own}
+        return {key: given[key] for key in given.keys() & shared} | {"options": options}
+
+    @property
+    def request(self) -> Request:
+        return TypeAdapter(REQUESTS[self.name]).validate_python(self.options)
+
+    @model_validator(mode="after")
+    def _has_a_request(self) -> Self:
+        try:
+            _ = self.request
+        except ValidationError as error:
+            faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
+            raise ValueError(" ".join(faults)) from None
+        return self
+
+    def spell(self, name: str, value: str | None) -> str:
+        return f"test.{name}" if value is None else super().spell(name, value)
+
+
+def _as_option(annotation: Any, value: Any) -> Any:
+    """Take one name for a list of them, and numbers for what a command takes as text."""
+    kind = get_args(annotation)[0]
+    kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    items = value if isinstance(value, list) else [value]
+    if list[str] in kinds:
+        return [*map(str, items)]
+    if str not in kinds or isinstance(value, bool | dict):
+        return value
+    rows = items if all(isinstance(item, list) for item in items) else [items]
+    return "/".join(",".join(map(str, row)) for row in rows)
 
 
 class ModelEntry(_Section):
@@ -266,6 +322,7 @@ class SweepEntry(_Axes):
 
 class SequentialEntry(_Axes):
     threshold: float = 10.0
+    looks: Annotated[int, Field(ge=1)] | None = None
     over: dict[str, Values] = {}
 
 
@@ -285,7 +342,8 @@ class BoundsEntry(_Axes):
 class Config(_Section):
     """An experiment."""
 
-    models: Annotated[dict[str, ModelEntry], Field(min_length=1)]
+    models: dict[str, ModelEntry] = {}
+    test: TestEntry | None = None
     data: dict[str, Any] = {}
     data_file: DataFile | None = None
     method: str = "auto"
@@ -316,6 +374,14 @@ class Config(_Section):
         return bool(self.sweep or self.sequential or self.random_splits or self.bounds)
 
     @model_validator(mode="after")
+    def _has_models_or_a_test(self) -> Self:
+        if bool(self.models) == (self.test is not None):
+            raise ValueError("give either models, each as [models.NAME], or a [test].")
+        for key in sorted(self.model_fields_set - _BESIDE_A_TEST) if self.test else ():
+            raise ValueError(f"{key} does not apply to a [test].")
+        return self
+
+    @model_validator(mode="after")
     def _can_vary(self) -> Self:
         if self.training is not None and self.training_rows is not None:
             raise ValueError("give training or training_rows, not both.")
@@ -338,7 +404,7 @@ class Config(_Section):
         groups |= {f"average.{name}": entry.site for name, entry in self.average.items()}
         groups |= {f"predict.{name}": entry.site for name, entry in self.predict.items()}
         groups["bounds"] = self.bounds and self.bounds.models
-        for place, group in groups.items() if self.index is None else ():
+        for place, group in groups.items() if self.index is None and self.models else ():
             for name in group if isinstance(group, dict | list) else ():
                 with _in(place):
                     _check_choice("model", name, tuple(self.models))

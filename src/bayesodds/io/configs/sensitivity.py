@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.by_name import bind_all
+from bayesodds.comparison.result import Comparison
 from bayesodds.errors import UnreliableError, prefixed
 from bayesodds.frontends.binding import Model, data_taken
 from bayesodds.io.configs.schema import Config, Range
@@ -14,9 +15,12 @@ from bayesodds.io.runs.surface_summary import summarise
 from bayesodds.numerics.scope import computing
 from bayesodds.sensitivity.api import random_splits, sequential, sweep
 from bayesodds.sensitivity.bounds import bounds
+from bayesodds.sensitivity.curve import main_pair
 from bayesodds.sensitivity.model_surfaces import Splits
 from bayesodds.sensitivity.study import Study
 
+Models = Mapping[str, Model] | Comparison
+_MOST_VARIED = 32  # of a test's models. Past that, only the most probable and the null
 _CALLS: dict[str, Callable[..., Any]] = {
     "sweep": sweep,
     "sequential": sequential,
@@ -34,9 +38,7 @@ def _values(given: Any) -> Any:
     return values if (values % 1).any() else values.astype(int)
 
 
-def _arguments(
-    config: Config, name: str, models: Mapping[str, Model], data: dict[str, Any]
-) -> dict[str, Any]:
+def _arguments(config: Config, name: str, models: Models, data: Any) -> dict[str, Any]:
     """Return the arguments of the call that the table `name` stands for."""
     entry = getattr(config, name)
     arguments = dict(entry) | config.model_dump(
@@ -45,18 +47,23 @@ def _arguments(
     if name in ("sweep", "bounds"):
         arguments["training"] = config.training_part
     if name == "bounds":
-        models = {key: models[key] for key in entry.models or models}
-        data = {k: v for model in models.values() for k, v in data_taken(model, data).items()}
+        if isinstance(models, Comparison):
+            models = models.only(*entry.models) if entry.models else main_pair(models)
+        else:
+            models = {key: models[key] for key in entry.models or models}
+            data = {k: v for model in models.values() for k, v in data_taken(model, data).items()}
         arguments["on_failure"] = config.on_failure
     else:
+        if isinstance(models, Comparison) and len(models.evidence) > _MOST_VARIED:
+            models = main_pair(models)
         arguments["over"] = {axis: _values(given) for axis, given in entry.over.items()}
     return arguments | {"models": models, "data": data}
 
 
 def run_sensitivity(
     config: Config,
-    models: Mapping[str, Model],
-    data: dict[str, Any],
+    models: Models,
+    data: dict[str, Any] | None,
     prior: dict[str, float] | None,
     store: Path,
     progress: Callable[[str], None],
@@ -76,7 +83,8 @@ def run_sensitivity(
                     given.get("over", given.get("within")), training, name == "sequential"
                 )
         with prefixed("The main comparison needs a value even for what an axis varies. "):
-            bind_all(models, data)
+            if not isinstance(models, Comparison):
+                bind_all(models, data or {})
     surfaces, extremes, errors = {}, None, []
     for name, given in asked.items():
         try:

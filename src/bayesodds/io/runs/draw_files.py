@@ -35,7 +35,7 @@ def write_tree(path: Path, tree: Any) -> None:
 
 def write_model(path: Path, found: Evidence, prior: Arrays) -> list[str]:
     """Return the sites' true names, which `read_model` needs."""
-    sites = list(found.draws | prior | found.inactive_draws)
+    sites = list({**found.draws, **prior, **found.inactive_draws})
     nodes = dict(zip(sites, variable_names(sites), strict=True))
     draws, inactive, prior = (
         _renamed(arrays, nodes) for arrays in (found.draws, found.inactive_draws, prior)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesodds.comparison.about import About
 from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.predictive_density import PredictiveDensity
 from bayesodds.comparison.product_space.index_chain import IndexChain
@@ -16,6 +17,7 @@ from bayesodds.comparison.tree import INDEX
 from bayesodds.errors import InputError
 from bayesodds.estimators.result import Evidence
 from bayesodds.io.runs.draw_files import read_groups, read_model
+from bayesodds.io.runs.model_table import read_models
 from bayesodds.io.runs.ownership import is_as_written
 from bayesodds.io.runs.records import CONFIG_FILE, read_record, refusing_damage
 from bayesodds.io.runs.run import Run
@@ -130,16 +132,24 @@ class _Reader:
         entries = {self._names[text]: entry for text, entry in self._record["models"].items()}
         read = {name: self._model(str(name), entry) for name, entry in entries.items()}
         trained = any(self._config.get(key) for key in ("training", "training_rows"))
+        evidence = {name: found for name, (found, _) in read.items()}
+        chances = {name: float(entry["prior"]) for name, entry in entries.items()}
+        if table := self._record.get("formula"):
+            evidence, chances = read_models(self._path(table["table"]), table, evidence)
+        about = self._record.get("about")
         comparison = Comparison(
-            {name: found for name, (found, _) in read.items()},
-            {name: float(entry["prior"]) for name, entry in entries.items()},
+            evidence,
+            chances,
             self._errors("log_z_errors"),
             self._errors("prior_errors"),
             self._index(),
             self._record.get("trained", trained),
             priors={name: prior for name, (_, prior) in read.items() if prior},
             origin={"record": self._record, "config": self._config_text()},
+            about=About.from_record(about) if about else None,
         )
+        if table:
+            return comparison
         vars(comparison)["probability_se"] = {
             name: float(entry["probability_se"]) for name, entry in entries.items()
         }
@@ -153,10 +163,13 @@ class _Reader:
         comparison, groups = self.comparison, read_groups(self._path(entry["draws"]))
         draws = {group: arrays["value"][0] for group, arrays in groups.items()}
         by_model = {
-            self._names[text]: Summary(((1.0, draws[f"model_{k}"]),), *_mean(part))
+            self._names.get(text, text): Summary(((1.0, draws[f"model_{k}"]),), *_mean(part))
             for k, (text, part) in enumerate(entry.get("by_model", {}).items(), start=1)
         }
-        parts = tuple((comparison.probability[m], part.draws) for m, part in by_model.items())
+        weights = comparison.mixture[0]
+        parts = tuple(
+            (weights.get(m, comparison.probability[m]), p.draws) for m, p in by_model.items()
+        )
         if not by_model:
             parts, best = ((1.0, draws["averaged"]),), entry["best"]
             no_draws = _AsRecorded(((1.0, draws["averaged"][:0]),), *_mean(best))

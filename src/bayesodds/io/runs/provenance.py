@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 from textwrap import dedent
@@ -85,7 +86,9 @@ def definition(model: BoundModel) -> dict[str, Any]:
 
 
 def provenance(comparison: Comparison) -> dict[str, Any]:
-    data = {name: v for model in comparison.models.values() for name, v in model.data.items()}
+    # The models of a formula have the same data, and may be millions.
+    models = islice(comparison.models.values(), None if comparison.terms is None else 1)
+    data = {name: v for model in models for name, v in model.data.items()}
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {"bayesodds": __version__, "python": platform.python_version()}
@@ -101,5 +104,6 @@ def inherited(loaded: Comparison) -> tuple[dict[str, Any], dict[Hashable, dict[s
         return {key: entry[key] for key in keys.split() if key in entry}
 
     record = loaded.origin["record"]
-    models = {n: part(record["models"][str(n)], "source hyperparameters") for n in loaded.evidence}
+    names = loaded.evidence if loaded.terms is None else record["models"]
+    models = {n: part(record["models"][str(n)], "source hyperparameters") for n in names}
     return part(record, _ORIGIN), models

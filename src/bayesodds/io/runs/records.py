@@ -9,7 +9,8 @@ from typing import Any
 from bayesodds.comparison.table import Table
 from bayesodds.errors import BayesOddsError, InputError
 
-FORMAT_VERSION = 1
+# The newest that is read. A run is written as 1 unless its record lists only some of its models.
+FORMAT_VERSION = 2
 RESULT_FILE, REPORT_FILE, CONFIG_FILE = "result.json", "report.html", "config.toml"
 
 

@@ -8,7 +8,9 @@ from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.predictive_density import PredictiveDensity
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged
-from bayesodds.io.runs.surface_summary import sentences
+from bayesodds.errors import BayesOddsError
+from bayesodds.io.runs.surface_summary import sentences, summarise
+from bayesodds.sensitivity.curve import robustness
 from bayesodds.sensitivity.robustness import Bounds
 
 if TYPE_CHECKING:
@@ -36,10 +38,25 @@ class Run:
     definitions: dict[Hashable, dict[str, Any]] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
 
+    def add_surface(self, name: str, surface: "Dataset") -> None:
+        self.surfaces[name], self.summaries[name] = surface, summarise(surface)
+
+    def add_robustness(self) -> None:
+        """Give a ready-made test its curve over the prior's scale, unless it has a sweep."""
+        about = self.comparison.about
+        if about and about.axis and self.comparison.models and "sweep" not in self.surfaces:
+            try:
+                self.add_surface("sweep", robustness(self.comparison))
+            except BayesOddsError as error:  # it must not cost the rest
+                self.notes.append(f"The robustness curve could not be made: {error}")
+
     def __repr__(self) -> str:
         predicted = [*self.predictions.items(), *self.predictive_densities.items()]
+        about = self.comparison.about
         blocks = [
+            about and f"{about.title}\n\n{about.descriptives.text()}",
             self.comparison,
+            about and self.comparison.effects(),
             "\n".join(f"Inclusion {factor}" for factor in self.inclusion.values()),
             *self.averages.values(),
             *(f"Prediction {name}:\n{found}" for name, found in predicted),

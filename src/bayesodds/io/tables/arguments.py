@@ -12,7 +12,6 @@ from bayesodds.io.tables.options import Reading
 from bayesodds.io.tables.table import read_table
 
 _MOST_NAMED_GROUPS = 12
-_MOST_CASES = 10_000_000  # that a frequency table may stand for
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ def _load(path: Path, source: DataFile, fitted: Loaded | None) -> Loaded:
     table = read_table(
         path, wanted, {keys[name][0] for name in source.groups if name in keys}, source
     )
-    if table.counts is not None and not 0 < table.counts.sum(dtype=float) <= _MOST_CASES:
-        raise InputError(f"its `counts` must add up to between 1 and {_MOST_CASES:,}.")
+    table.check_cases()
     if fitted and len(table.incomplete):
         raise InputError(
             f"line {table.incomplete[0]} has a missing value, so it cannot be predicted."

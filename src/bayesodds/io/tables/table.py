@@ -19,6 +19,7 @@ from bayesodds.io.tables.options import Key, Reading, as_key, spans
 from bayesodds.io.tables.source import Source
 from bayesodds.io.tables.totals import find_totals
 
+_MOST_CASES = 10_000_000
 _MOST_OTHERS = 6  # unread columns from each end, which are searched for labels and counts
 
 
@@ -36,6 +37,11 @@ class Table:
     first_line: int
     rows: int
     notes: list[str]
+
+    def check_cases(self) -> None:
+        """Refuse a frequency table that is too large to be spelt out in rows."""
+        if self.counts is not None and not 0 < self.counts.sum(dtype=float) <= _MOST_CASES:
+            raise InputError(f"its `counts` must add up to between 1 and {_MOST_CASES:,}.")
 
 
 def _gather(source: Source, layout: Layout, keys: list[Key], reading: Reading) -> list[Column]:
