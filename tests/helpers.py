@@ -38,3 +38,7 @@ def stored(folder):
     return json.loads(
         Path(folder, "result.json").read_text(encoding="utf-8"), parse_constant=refuse
     )
+
+
+def log_bf(result, first="alternative", second="null"):
+    return result.bayes_factor(first, second).log

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from bayesodds.standard.meta_analysis import meta_analysis, meta_ttest
     from bayesodds.standard.multinomial import multinomial
     from bayesodds.standard.pairwise import pairwise
+    from bayesodds.standard.ranks import rank_sum, signed_rank
     from bayesodds.standard.regression import regression
     from bayesodds.standard.ttest import ttest
 
@@ -75,10 +76,12 @@ __all__ = [
     "pairwise",
     "plots",
     "random_splits",
+    "rank_sum",
     "regression",
     "robustness",
     "save_run",
     "sequential",
+    "signed_rank",
     "sweep",
     "ttest",
 ]
@@ -114,6 +117,8 @@ _HOMES = {
     "meta_ttest": "standard.meta_analysis",
     "multinomial": "standard.multinomial",
     "pairwise": "standard.pairwise",
+    "rank_sum": "standard.ranks",
+    "signed_rank": "standard.ranks",
     "regression": "standard.regression",
     "ttest": "standard.ttest",
 }

@@ -35,7 +35,8 @@ def are_one_family(models: Iterable[BoundModel]) -> bool:
     """Whether all are of one family, with the same data. Then nothing need be traced."""
     first, *others = models
     return first.family is not None and all(
-        type(other.family) is type(first.family)
+        other.family is not None
+        and (isinstance(other.family, type(first.family)) or isinstance(first.family, type(other.family)))
         and other.data.keys() == first.data.keys()
         and all(np.array_equal(value, other.data[name]) for name, value in first.data.items())
         for other in others

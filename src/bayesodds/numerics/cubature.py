@@ -137,15 +137,15 @@ class _Proposal:
     log_volume: float
 
     @classmethod
-    def at(cls, log_f: LogFunction, peak: Peak, power: float) -> "_Proposal":
-        """Follow the function's own skew, flattened by `power`, above a floor with heavy tails."""
+    def at(cls, log_f: LogFunction, peak: Peak, margin: float) -> "_Proposal":
+        """Follow the function's own skew, flattened by the `margin`, above a floor with heavy tails."""
         covariance = np.linalg.inv(peak.curvature)
         order = np.lexsort((peak.place, np.diag(covariance).round(4)))
         root = np.empty_like(covariance)
         root[order] = np.linalg.cholesky(covariance[np.ix_(order, order)])
         along = _slices(log_f, peak.place, root)
         heights = np.logaddexp(
-            power * (along - along.max(axis=1, keepdims=True)), -5 - 2 * np.log1p(_SLICE**2 / 8)
+            (1 - margin) * (along - along.max(axis=1, keepdims=True)), math.log(0.3 * margin**2) - 2 * np.log1p(_SLICE**2 / 8)
         )
         rise = np.diff(heights) + 1e-30
         masses = np.exp(heights[:, :-1]) * np.diff(_SLICE) * np.expm1(rise) / rise
@@ -181,9 +181,9 @@ def _sobol(dim: int, count: int) -> np.ndarray:
 
 
 def _at_sobol_points(
-    log_f: LogFunction, peaks: list[Peak], power: float, target: float, most: float
+    log_f: LogFunction, peaks: list[Peak], margin: float, target: float, most: float
 ) -> Cloud | None:
-    proposals, dim = [_Proposal.at(log_f, peak, power) for peak in peaks], len(peaks[0].place)
+    proposals, dim = [_Proposal.at(log_f, peak, margin) for peak in peaks], len(peaks[0].place)
     # Each function gets shifts of its own, so that the errors of two models are independent.
     seed = [abs(round(value * 100)) for value in (peaks[0].height, peaks[0].place.sum())]
     shifts = np.random.default_rng(seed).integers(2**_BITS, size=(dim, _REPLICATES, 1), dtype="i4")
@@ -218,8 +218,9 @@ def integrate(log_f: LogFunction, peaks: list[Peak], target: float, nanoseconds:
 
 def sample(log_f: LogFunction, peaks: list[Peak], target: float, nanoseconds: float) -> Cloud:
     """Like `integrate`, but always at Sobol points, which unlike a grid's can serve as draws."""
-    for power in (0.85, 0.5):
-        found = _at_sobol_points(log_f, peaks, power, target, _SOBOL_NANOSECONDS / nanoseconds)
+    # Each variable's margin of safety costs a share of the points, so many variables get less.
+    for margin in sorted({min(0.15, 0.3 / len(peaks[0].place)), 0.15, 0.5}):
+        found = _at_sobol_points(log_f, peaks, margin, target, _SOBOL_NANOSECONDS / nanoseconds)
         if found is not None:
             return found
     raise UnreliableError(

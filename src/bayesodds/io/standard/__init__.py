@@ -6,11 +6,12 @@ Importing this is free of JAX.
 
 from bayesodds.io.standard.counts import ABTest, Contingency, Multinomial
 from bayesodds.io.standard.linear import Anova, Regression
-from bayesodds.io.standard.measures import Correlation, MetaAnalysis, TTest
+from bayesodds.io.standard.measures import Correlation, MetaAnalysis, Ranks, TTest
 from bayesodds.io.standard.request import Request
 
 REQUESTS: dict[str, type[Request]] = {
     "ttest": TTest,
+    "ranks": Ranks,
     "correlation": Correlation,
     "regression": Regression,
     "anova": Anova,

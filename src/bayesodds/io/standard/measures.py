@@ -99,6 +99,17 @@ class TTest(_Location):
 
 
 @dataclass(kw_only=True)
+class Ranks(_Location):
+    """The rank-sum test of two samples, or the signed-rank test of one or of pairs."""
+
+    def compare(self, source: Source) -> "Comparison":
+        given = self.samples(source)
+        from bayesodds.standard.ranks import rank_sum, signed_rank
+
+        return (signed_rank if given.pop("paired") or "y" not in given else rank_sum)(**given)
+
+
+@dataclass(kw_only=True)
 class Correlation(Request):
     """Test a Pearson correlation."""
 
