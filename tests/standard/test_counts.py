@@ -38,9 +38,17 @@ def gunel_dickey(table, plan, a):
     return float(fsum(poisson(int(k), a) for k in table.ravel()) - null - margins)
 
 
-@given(st.integers(2, 4), st.integers(0, 11), st.sampled_from(["rows", "columns", "joint", "poisson"]), st.sampled_from([1, 1.5, 40, 1e5]), st.integers(0, 99))
+@given(
+    st.integers(2, 4),
+    st.integers(0, 11),
+    st.sampled_from(["rows", "columns", "joint", "poisson"]),
+    st.sampled_from([1, 1.5, 40, 1e5]),
+    st.integers(0, 99),
+)
 def test_tables_of_any_size(columns, power, plan, a, seed):
-    table = np.random.default_rng(seed).poisson(10.0**power * np.outer([1, 3], np.arange(columns) + seed % 2))
+    table = np.random.default_rng(seed).poisson(
+        10.0**power * np.outer([1, 3], np.arange(columns) + seed % 2)
+    )
     table[0, 0] += 1
     factor = bo.contingency(table, plan, a).bayes_factor("alternative", "null")
     assert abs(factor.log - gunel_dickey(table, plan, a)) <= 4 * factor.se + 2e-8
@@ -65,7 +73,9 @@ def test_a_side_of_a_table(plan):
     assert found.evidence["alternative"].draws["log_odds_ratio"].min() > 0
 
 
-@pytest.mark.parametrize(("plan", "mean"), [("rows", 3 / 13 - 8 / 12), ("columns", 3 / 11 - 10 / 14)])
+@pytest.mark.parametrize(
+    ("plan", "mean"), [("rows", 3 / 13 - 8 / 12), ("columns", 3 / 11 - 10 / 14)]
+)
 def test_the_difference_in_rates(plan, mean):
     draws = bo.contingency([[2, 9], [7, 3]], plan).evidence["alternative"].draws["difference"]
     assert draws.mean() == pytest.approx(mean, abs=4 * draws.std() / draws.size**0.5)
@@ -74,7 +84,9 @@ def test_the_difference_in_rates(plan, mean):
 @given(st.integers(0, 11), st.floats(0.1, 50), st.integers(0, 99))
 @settings(max_examples=20)
 def test_multinomial_counts_of_any_size(power, a, seed):
-    counts = np.random.default_rng(seed).poisson(10.0**power * np.array([1, 2, 5])) + np.array([0, 0, 1])
+    counts = np.random.default_rng(seed).poisson(10.0**power * np.array([1, 2, 5])) + np.array(
+        [0, 0, 1]
+    )
     with mpmath.workdps(50):
         null = fsum(int(k) * log(mpmath.mpf(p) / 8) for k, p in zip(counts, (1, 2, 5), strict=True))
         truth = float(dirichlet(counts, mpmath.mpf(a)) - null)

@@ -26,7 +26,14 @@ few = settings(max_examples=8)
 def test_the_likelihood_of_a_mixed_design(seed, keep):
     frame = crossed(seed, keep, id=6, A=3, item=4).assign(G=lambda f: f["id"] % 2)
     random = ["id", "item"]
-    found = bo.anova("y ~ A * G + x * A + id + id:A + item", frame, random=random, covariates="x", models="full", target_se=0.05)
+    found = bo.anova(
+        "y ~ A * G + x * A + id + id:A + item",
+        frame,
+        random=random,
+        covariates="x",
+        models="full",
+        target_se=0.05,
+    )
     bound = found.models[found.names[0]]
     centred = frame[["x"]].to_numpy() - frame["x"].mean()
     kernels = [kernel(frame, term, random) for term in ("id", "id:A", "item", "A", "G", "A:G")]
@@ -42,9 +49,16 @@ def test_models_with_up_to_two_terms(keep):
     a, b, subjects = (kernel(frame, term, ["id"]) for term in ("A", "B", "id"))
     found = bo.anova("y ~ A + B + x", frame, covariates="x", fixed_scale=0.8)
     slope = g_prior_kernel(frame[["x"]].to_numpy())
-    for name, kernels, scales in (("B + A", [a, b], [0.8] * 2), ("A + x", [a, slope], [0.8, 8**-0.5])):
-        assert log_bf(found, name) == pytest.approx(log_factor(frame["y"], kernels, scales), abs=1e-6)
-    truth = log_factor(frame["y"], [a, subjects], [0.5, 1]) - log_factor(frame["y"], [subjects], [1])
+    for name, kernels, scales in (
+        ("B + A", [a, b], [0.8] * 2),
+        ("A + x", [a, slope], [0.8, 8**-0.5]),
+    ):
+        assert log_bf(found, name) == pytest.approx(
+            log_factor(frame["y"], kernels, scales), abs=1e-6
+        )
+    truth = log_factor(frame["y"], [a, subjects], [0.5, 1]) - log_factor(
+        frame["y"], [subjects], [1]
+    )
     assert log_bf(bo.anova("y ~ A + id", frame, random="id"), "A") == pytest.approx(truth, abs=1e-6)
 
 
@@ -74,7 +88,9 @@ def test_units_row_order_level_names_and_term_order_change_nothing(power, seed, 
 def test_sobol_points_agree_with_the_grid_within_their_errors():
     scores = []
     for seed in range(12):
-        bound = bo.anova("y ~ A * B", crossed(seed, 0.8, r=5, A=3, B=2), models="full").models["A + B + A:B"]
+        bound = bo.anova("y ~ A * B", crossed(seed, 0.8, r=5, A=3, B=2), models="full").models[
+            "A + B + A:B"
+        ]
         likelihood = bound.family.likelihood(bound.data)
         posed = bound.family.log_joint(likelihood), bound.family.peaks(likelihood), 1e-3, 1e3
         exact, sampled = (f(*posed).integral for f in (cubature.integrate, cubature.sample))
@@ -100,10 +116,16 @@ def test_names_and_inclusion():
     z = {name: np.exp(log_bf(found, name)) for name in found.evidence}
     having = (z["A"] + z["A + B"] + z["A + B + A:B"]) / 3
     assert found.inclusion("A").value == pytest.approx(having / ((z["B"] + 1) / 2))
-    assert found.inclusion("A", matched=True).value == pytest.approx((z["A"] + z["A + B"]) / (z["B"] + 1))
-    assert found.inclusion("B:A", matched=True).value == pytest.approx(z["A + B + A:B"] / z["A + B"])
+    assert found.inclusion("A", matched=True).value == pytest.approx(
+        (z["A"] + z["A + B"]) / (z["B"] + 1)
+    )
+    assert found.inclusion("B:A", matched=True).value == pytest.approx(
+        z["A + B + A:B"] / z["A + B"]
+    )
     odd = FRAME.rename(columns={"A": "null", "B": "a + b: c"})
-    assert log_bf(bo.anova("y ~ null * `a + b: c`", odd), "`null`") == pytest.approx(log_bf(found, "A"))
+    assert log_bf(bo.anova("y ~ null * `a + b: c`", odd), "`null`") == pytest.approx(
+        log_bf(found, "A")
+    )
     assert pickle.loads(pickle.dumps(found)).effects()["A=0"] == found.effects()["A=0"]
 
 
@@ -127,7 +149,9 @@ def test_averages_over_more_models_than_are_drawn_from():
     for name, chance in found.probability.items():
         if "c" in (names := name.split(" + ")):
             fit, left = np.linalg.lstsq(centred[names].to_numpy(), centred["y"].to_numpy())[:2]
-            weights = (1 + k) ** (12 - len(names) / 2) * (1 + k * left / (centred["y"] ** 2).sum()) ** -12
+            weights = (1 + k) ** (12 - len(names) / 2) * (
+                1 + k * left / (centred["y"] ** 2).sum()
+            ) ** -12
             shrink = np.average(k / (1 + k), weights=weights * np.exp(-25 / 16 / k) / k**0.5)
             truth += chance * shrink * fit[names.index("c")]
     averaged = found.average("c", absent=0)
@@ -152,13 +176,20 @@ def test_an_order_of_two_levels_is_the_one_sided_t_test():
     x, y = (frame["y"][frame["B"] == level] for level in (0, 1))
     for order, side in (("0 < 1", "less"), ("0 > 1", "greater")):
         truth = log_bf(bo.ttest(x, y, alternative=side))
-        assert log_bf(bo.anova("y ~ B", frame, order=order), "order") == pytest.approx(truth, abs=1e-6)
+        assert log_bf(bo.anova("y ~ B", frame, order=order), "order") == pytest.approx(
+            truth, abs=1e-6
+        )
 
 
 def test_all_orders_average_to_the_unrestricted_model():
-    orders = [bo.anova("y ~ A + B + x", FRAME, covariates="x", order={"A": order}) for order in permutations(range(3))]
+    orders = [
+        bo.anova("y ~ A + B + x", FRAME, covariates="x", order={"A": order})
+        for order in permutations(range(3))
+    ]
     factors = [found.bayes_factor("order", "unrestricted") for found in orders]
-    assert np.mean([f.value for f in factors]) == pytest.approx(1, abs=4 * max(f.se for f in factors))
+    assert np.mean([f.value for f in factors]) == pytest.approx(
+        1, abs=4 * max(f.se for f in factors)
+    )
     best = max(orders, key=lambda found: found.probability["order"])
     ordered, free = (best.evidence[name].draws for name in ("order", "unrestricted"))
     places = [f"A={level}" for level in best.models["order"].family.order]
@@ -178,7 +209,9 @@ def test_pairs_of_levels():
 
 
 def test_missing_values_sweeps_and_sequences():
-    holes = pd.concat([FRAME, pd.DataFrame({"y": [1, np.nan, 2], "A": [None, 1, 1], "B": [0, 1, " "]})])
+    holes = pd.concat(
+        [FRAME, pd.DataFrame({"y": [1, np.nan, 2], "A": [None, 1, 1], "B": [0, 1, " "]})]
+    )
     found = bo.anova("y ~ A + B", holes)
     assert f"Dropped 3 of {len(holes)} rows" in str(found)
     assert log_bf(found, "A") == pytest.approx(log_bf(bo.anova("y ~ A", FRAME), "A"))
@@ -203,7 +236,10 @@ WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 31))).add_prefix("
         (lambda: bo.anova("y ~ A + c", FRAME.assign(c="k")), "'c' is constant"),
         (lambda: bo.regression("y ~ x + c", FRAME.assign(c=0.1)), "'c' is constant"),
         (lambda: bo.anova("y ~ A", FRAME.assign(y=3)), "'y' is constant"),
-        (lambda: bo.regression("y ~ a + b + d + c", NUMBERS.eval("c = a - 2 * d")), "c is collinear with a, d,"),
+        (
+            lambda: bo.regression("y ~ a + b + d + c", NUMBERS.eval("c = a - 2 * d")),
+            "c is collinear with a, d,",
+        ),
         (lambda: bo.anova("y ~ A + C", FRAME.eval("C = A > 0")), "C is collinear with A"),
         (lambda: bo.anova("y ~ A * B", FRAME.query("A + B < 3")), "no row has A = 2 and B = 1"),
         (lambda: bo.anova("y ~ x", FRAME), "'x' has 19 different numbers"),

@@ -62,7 +62,10 @@ def test_the_noncentral_density_in_its_tails(t, df, shift):
         b = shift * mpmath.mpf(t) / mpmath.sqrt(df + mpmath.mpf(t) ** 2)
         mode = (b + mpmath.sqrt(b**2 + 4 * df)) / 2
         ends = sorted({max(mode + k, 0) for k in (-40, -8, -2, 0, 2, 8, 40)})
-        moment = mpmath.quad(lambda s: mpmath.exp(df * mpmath.log(s / mode) + (b - (s + mode) / 2) * (s - mode)), ends)
+        moment = mpmath.quad(
+            lambda s: mpmath.exp(df * mpmath.log(s / mode) + (b - (s + mode) / 2) * (s - mode)),
+            ends,
+        )
         top = df * mpmath.log(mode) + b * mode - mode**2 / 2 - mpmath.mpf(shift) ** 2 / 2
         chi = mpmath.loggamma(mpmath.mpf(df + 1) / 2) + mpmath.log(2) * (df - 1) / 2
         truth = float(mpmath.log(moment) + top - chi)
@@ -70,7 +73,13 @@ def test_the_noncentral_density_in_its_tails(t, df, shift):
     assert found == pytest.approx(truth, abs=1e-10, rel=1e-13)
 
 
-@given(st.floats(-60, 60), st.integers(2, 10**7), powers(-3, 2), st.sampled_from([0, 0.4]), st.sampled_from([1, 3, 1e9]))
+@given(
+    st.floats(-60, 60),
+    st.integers(2, 10**7),
+    powers(-3, 2),
+    st.sampled_from([0, 0.4]),
+    st.sampled_from([1, 3, 1e9]),
+)
 @settings(max_examples=30)
 def test_the_two_sides_average_to_the_two_sided_factor(t, n, scale, location, df):
     prior, cut = dist.StudentT(df, location * scale, scale), stats.t.sf(-location, df)
@@ -92,11 +101,15 @@ def test_an_interval_null_and_the_posterior():
     t, prior = stats.ttest_rel(Y, X).statistic, stats.norm(0.3, 0.5)
 
     def mass(low, high):
-        return integrate.quad(lambda d: stats.nct.pdf(t, 9, d * 10**0.5) * prior.pdf(d), low, high)[0]
+        return integrate.quad(lambda d: stats.nct.pdf(t, 9, d * 10**0.5) * prior.pdf(d), low, high)[
+            0
+        ]
 
     inside = prior.cdf(0.2) - prior.cdf(-0.1)
     truth = (mass(-4, -0.1) + mass(0.2, 5)) / (1 - inside) / (mass(-0.1, 0.2) / inside)
-    assert_true(bo.ttest(Y, X, True, prior=dist.Normal(0.3, 0.5), interval=(-0.1, 0.2)), np.log(truth))
+    assert_true(
+        bo.ttest(Y, X, True, prior=dist.Normal(0.3, 0.5), interval=(-0.1, 0.2)), np.log(truth)
+    )
     delta = bo.ttest(Y, X, True, prior=dist.Normal(0.3, 0.5)).effects()["delta"]
     levels = [mass(-4, end) / mass(-4, 5) for end in delta]
     np.testing.assert_allclose(levels, [0.5, 0.025, 0.975], atol=1e-4)
@@ -145,7 +158,9 @@ def test_unequal_variances():
         spread = np.sqrt(v1 / 4 + v2 / 7 + scale**2 * np.exp(2 * log_sigma))
         return (shared * stats.norm.pdf(x.mean() - y.mean(), 0, spread)).sum()
 
-    assert_true(bo.ttest(x, y, prior=dist.Normal(0, 0.8), equal_var=False), np.log(z(0.8) / z(0)), 1e-7)
+    assert_true(
+        bo.ttest(x, y, prior=dist.Normal(0, 0.8), equal_var=False), np.log(z(0.8) / z(0)), 1e-7
+    )
 
 
 @given(st.floats(-4, 4).map(math.tanh), st.integers(3, 400), powers(-2, 0.6))
@@ -154,9 +169,13 @@ def test_a_correlation(r, n, kappa):
     with mpmath.workdps(30):
         half, a = mpmath.mpf(n - 1) / 2, 1 / mpmath.mpf(kappa)
         truth = 2 ** (1 - 2 * a) * mpmath.beta(half + a, 0.5) / mpmath.beta(a, a)
-        truth = float(mpmath.log(truth * mpmath.hyp2f1(half, half, half + 0.5 + a, mpmath.mpf(r) ** 2)))
+        truth = float(
+            mpmath.log(truth * mpmath.hyp2f1(half, half, half + 0.5 + a, mpmath.mpf(r) ** 2))
+        )
     assert_true(bo.correlation(r=r, n=n, kappa=kappa), truth)
-    sides = [log_bf(bo.correlation(r=r, n=n, kappa=kappa, alternative=s)) for s in ("less", "greater")]
+    sides = [
+        log_bf(bo.correlation(r=r, n=n, kappa=kappa, alternative=s)) for s in ("less", "greater")
+    ]
     assert np.logaddexp(*sides) - np.log(2) == pytest.approx(truth, abs=1e-8)
 
 
@@ -170,7 +189,9 @@ def test_correlations_at_the_edges():
 def test_the_logistic_ab_test(successes, trials):
     beta, psi = np.meshgrid(*[np.arange(-120, 121) * 0.08] * 2, indexing="ij")
     rates = special.expit([beta - psi / 2, beta + psi / 2])
-    joint = stats.norm.pdf(beta) * np.prod([*map(stats.binom.pmf, successes, trials, rates)], axis=0)
+    joint = stats.norm.pdf(beta) * np.prod(
+        [*map(stats.binom.pmf, successes, trials, rates)], axis=0
+    )
     posterior = joint * stats.norm.pdf(psi) * 0.08
     found = bo.ab_test(successes, trials)
     assert_true(found, np.log(posterior.sum() / joint[:, 120].sum()))
@@ -231,7 +252,11 @@ def test_the_chances_of_all_orders_add_up_and_ties_sum_over_them(folded):
     assert chance(one[0], (1, 1), one[1]) == pytest.approx(tied, rel=1e-9)
 
 
-@given(st.lists(st.tuples(st.integers(0, 25), st.integers(1, 25)), min_size=2, max_size=6), st.floats(-1.5, 1.5), st.booleans())
+@given(
+    st.lists(st.tuples(st.integers(0, 25), st.integers(1, 25)), min_size=2, max_size=6),
+    st.floats(-1.5, 1.5),
+    st.booleans(),
+)
 @few
 def test_the_two_integrals_of_an_order_agree(blocks, shift, folded):
     blocks = np.array([(2, 1), *blocks])
@@ -254,7 +279,9 @@ def test_rank_tests_of_a_few_values():
 
 def test_differences_that_are_equal_but_for_rounding_tie():
     exact = bo.signed_rank([1, -1, 3, 2, 1])
-    assert_true(bo.signed_rank([0.3, 0.7, 1.0, 0.2, 100.1], [0.2, 0.8, 0.7, 0.0, 100.0]), log_bf(exact))
+    assert_true(
+        bo.signed_rank([0.3, 0.7, 1.0, 0.2, 100.1], [0.2, 0.8, 0.7, 0.0, 100.0]), log_bf(exact)
+    )
 
 
 def test_sweeps_bounds_and_sequences():
@@ -269,7 +296,9 @@ def test_sweeps_bounds_and_sequences():
     assert top.at["scale"] == pytest.approx(np.sqrt((t**2 - 1) / 5), rel=1e-3)
     in_turn = bo.sequential(found)["log_bf"][0]
     assert in_turn["observations"].values.tolist() == [*range(3, 21)]
-    assert in_turn.sel(observations=9) == pytest.approx(log_bf(bo.ttest(X[:5], Y[:4], alternative="less")))
+    assert in_turn.sel(observations=9) == pytest.approx(
+        log_bf(bo.ttest(X[:5], Y[:4], alternative="less"))
+    )
     batches = bo.sequential(bo.ab_test([[1, 4], [2, 5]], [[6, 6], [7, 7]]), looks=1)
     assert batches["log_bf"].item() == pytest.approx(log_bf(bo.ab_test((3, 9), (13, 13))))
 

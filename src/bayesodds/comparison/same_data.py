@@ -36,7 +36,10 @@ def are_one_family(models: Iterable[BoundModel]) -> bool:
     first, *others = models
     return first.family is not None and all(
         other.family is not None
-        and (isinstance(other.family, type(first.family)) or isinstance(first.family, type(other.family)))
+        and (
+            isinstance(other.family, type(first.family))
+            or isinstance(first.family, type(other.family))
+        )
         and other.data.keys() == first.data.keys()
         and all(np.array_equal(value, other.data[name]) for name, value in first.data.items())
         for other in others

@@ -25,6 +25,10 @@ _MOST_NODES, _GRID_NANOSECONDS, _SOBOL_NANOSECONDS = 4_000_000, 3e9, 1e11
 _REPLICATES, _FIRST_POINTS, _MOST_POINTS = 16, 2**7, 2**16
 _LARGEST_SHARE = 0.003  # of one weight, past which the replicates may all miss a tail
 _SLICE = np.sinh(np.linspace(-3.2, 3.2, 65) / 0.75) * 1.5  # standard deviations
+_HEAVY = -2 * np.log1p(_SLICE**2 / 8)
+_WIDENINGS = np.array([2, 6, 16])  # of the pilot's scale, over the number of variables
+_PILOT_POINTS, _MOST_ADDED = 1024, 4
+_OUTLYING, _MOST_TAIL = 8.0, 0.005  # a weight, and what such weights may add to the variance
 _DIFFERENCE = 2e-3
 _BITS = 30
 
@@ -126,6 +130,13 @@ def _on_a_grid(log_f: LogFunction, peaks: list[Peak], most: float) -> Cloud | No
     return None
 
 
+def _root(place: Floats, covariance: np.ndarray) -> Floats:
+    """Return a Cholesky factor in an order that the variables' own order does not change."""
+    order, root = np.lexsort((place, np.diag(covariance).round(4))), np.empty_like(covariance)
+    root[order] = np.linalg.cholesky(covariance[np.ix_(order, order)])
+    return root
+
+
 @dataclass(frozen=True)
 class _Proposal:
     """Independent variables along the columns of `root`, each with a log-linear table."""
@@ -138,20 +149,19 @@ class _Proposal:
 
     @classmethod
     def at(cls, log_f: LogFunction, peak: Peak, margin: float) -> "_Proposal":
-        """Follow the function's own skew, flattened by the `margin`, above a floor with heavy tails."""
-        covariance = np.linalg.inv(peak.curvature)
-        order = np.lexsort((peak.place, np.diag(covariance).round(4)))
-        root = np.empty_like(covariance)
-        root[order] = np.linalg.cholesky(covariance[np.ix_(order, order)])
+        """Follow the function's skew, flattened by the `margin`, above a heavy-tailed floor."""
+        root = _root(peak.place, np.linalg.inv(peak.curvature))
         along = _slices(log_f, peak.place, root)
-        heights = np.logaddexp(
-            (1 - margin) * (along - along.max(axis=1, keepdims=True)), math.log(0.3 * margin**2) - 2 * np.log1p(_SLICE**2 / 8)
-        )
+        flattened = (1 - margin) * (along - along.max(axis=1, keepdims=True))
+        return cls.of(peak.place, root, np.logaddexp(flattened, math.log(0.3 * margin**2) + _HEAVY))
+
+    @classmethod
+    def of(cls, place: Floats, root: Floats, heights: Floats) -> "_Proposal":
         rise = np.diff(heights) + 1e-30
         masses = np.exp(heights[:, :-1]) * np.diff(_SLICE) * np.expm1(rise) / rise
         total = masses.sum(axis=1, keepdims=True)
         below = (np.cumsum(masses, axis=1) - masses) / total
-        return cls(peak.place, root, heights - np.log(total), below, np.linalg.slogdet(root)[1])
+        return cls(place, root, heights - np.log(total), below, np.linalg.slogdet(root)[1])
 
     def draw(self, uniform: Floats) -> tuple[Floats, Floats]:
         """Return points and their log density, from uniforms shaped (variable, point)."""
@@ -180,20 +190,54 @@ def _sobol(dim: int, count: int) -> np.ndarray:
     return np.ascontiguousarray((points.T * 2**_BITS).astype(np.int32))
 
 
+def _mixed(proposals: list[_Proposal], points: Floats) -> Floats:
+    return log_mean_exp(np.array([one.log_density(points) for one in proposals]), axis=0)
+
+
+def _covering(log_f: LogFunction, proposals: list[_Proposal]) -> list[_Proposal]:
+    """Add a component wherever wider draws show mass that the others would reach too seldom.
+
+    With few residual degrees of freedom, all the g's can grow together along a ridge. A sample
+    that misses it looks precise, and is too low.
+    """
+    dim = len(proposals[0].place)
+    uniform = (_sobol(dim, _PILOT_POINTS) + 0.5) / 2**_BITS
+    wider = [
+        _Proposal.of(p.place, k * p.root, p.heights)
+        for p in proposals
+        for k in 1 + _WIDENINGS / dim
+    ]
+    points = np.vstack([one.draw(uniform)[0] for one in wider])
+    values, pilot = log_f(points), _mixed(wider, points)
+    values -= log_mean_exp(values - pilot)
+    for _ in range(_MOST_ADDED):
+        weights = values - np.maximum(_mixed(proposals, points), pilot - 20)
+        tail = np.exp(weights + values - pilot) * (weights > math.log(_OUTLYING))
+        if tail.mean() <= _MOST_TAIL:
+            break
+        shares = np.sqrt(tail) / np.sqrt(tail).sum()
+        centre, first = shares @ points, proposals[0].root
+        spread = (shares * (points - centre).T) @ (points - centre) + first @ first.T
+        heights = np.tile(-4 * np.log1p(_SLICE**2 / 6), (dim, 1))
+        proposals = [*proposals, _Proposal.of(centre, _root(centre, spread), heights)]
+    return proposals
+
+
 def _at_sobol_points(
     log_f: LogFunction, peaks: list[Peak], margin: float, target: float, most: float
 ) -> Cloud | None:
-    proposals, dim = [_Proposal.at(log_f, peak, margin) for peak in peaks], len(peaks[0].place)
+    proposals = _covering(log_f, [_Proposal.at(log_f, peak, margin) for peak in peaks])
+    dim = len(peaks[0].place)
     # Each function gets shifts of its own, so that the errors of two models are independent.
     seed = [abs(round(value * 100)) for value in (peaks[0].height, peaks[0].place.sum())]
     shifts = np.random.default_rng(seed).integers(2**_BITS, size=(dim, _REPLICATES, 1), dtype="i4")
     points, logs, done, count = [], [], 0, _FIRST_POINTS
-    while count <= _MOST_POINTS and (not done or count * _REPLICATES * len(peaks) <= most):
+    while count <= _MOST_POINTS and (not done or count * _REPLICATES * len(proposals) <= most):
         uniform = ((_sobol(dim, count)[:, None, done:] ^ shifts).reshape(dim, -1) + 0.5) / 2**_BITS
         for proposal in proposals:
             drawn, density = proposal.draw(uniform)
             if len(proposals) > 1:
-                density = log_mean_exp(np.array([p.log_density(drawn) for p in proposals]), axis=0)
+                density = _mixed(proposals, drawn)
             points.append(drawn.reshape(_REPLICATES, -1, dim))
             logs.append((log_f(drawn) - density).reshape(_REPLICATES, -1))
         every = np.hstack(logs)

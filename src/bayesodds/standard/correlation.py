@@ -195,7 +195,7 @@ def correlation(
     Example:
         >>> import bayesodds as bo
         >>> bo.correlation(r=0.4, n=50).bayes_factor("alternative", "null")
-        BF(alternative : null) = 9.885, log 2.291006: substantial evidence for alternative
+        BF(alternative : null) = 9.864, log 2.288918: substantial evidence for alternative
     """
     if not isinstance(alternative, str):
         raise InputError(f"alternative must be one of {', '.join(SIDES)}.")

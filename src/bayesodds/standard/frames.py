@@ -51,13 +51,14 @@ def _factor(column: Any) -> tuple[np.ndarray, list[str], bool]:
     codes, found = pd.factorize(column, sort=ordered)
     numeric = all(isinstance(v, Real) and not isinstance(v, bool) for v in found)
     names = [level_name(value) for value in found]
+    spelt = all(re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", name) for name in names)
     keys = range(len(names)) if ordered else list(found) if numeric else names
     levels = [*dict.fromkeys(n for _, n in sorted(zip(keys, names, strict=True)) if n.strip())]
     places = {name: place for place, name in enumerate(levels)}
     return (
         np.array([*(places.get(n, -1) for n in names), -1])[codes],
         levels,
-        numeric and not ordered,
+        numeric or spelt,
     )
 
 

@@ -82,8 +82,10 @@ class Linear(Family):
         sigma, mean = sites.jeffreys("sigma"), sites.flat("mu")
         for name, kind, columns in self._blocks(len(y)):
             g = numpyro.sample(f"g_{name}", dist.InverseGamma(0.5, scales[SCALES[kind]] ** 2 / 2))
-            prior = dist.Normal(0, sigma * jnp.sqrt(g)).expand(columns.shape[1:]).to_event(1)
-            theta = numpyro.sample(f"theta_{name}", prior)
+            scores = numpyro.sample(
+                f"z_{name}", dist.Normal().expand(columns.shape[1:]).to_event(1)
+            )
+            theta = numpyro.deterministic(f"theta_{name}", sigma * jnp.sqrt(g) * scores)
             self.restrict(name, theta)
             mean = mean + columns @ theta
         numpyro.sample("y", dist.Normal(mean, sigma), obs=y)

@@ -17,41 +17,18 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.table import Table
 from bayesodds.errors import InputError
 from bayesodds.frontends.family import Family
-from bayesodds.numerics import cubature
 from bayesodds.numerics.adaptive import ROUNDING, Integral
 from bayesodds.numerics.counts import log_dirichlet_multinomial, log_multinomial
+from bayesodds.numerics.gamma_order import draw_rising, log_chance_rising
 from bayesodds.numerics.inputs import one_number
 from bayesodds.numerics.printing import UNSEEN
-from bayesodds.numerics.weights import Floats, resample
+from bayesodds.numerics.weights import Floats
 from bayesodds.standard.effect import ALTERNATIVE, NULL
 from bayesodds.standard.frames import level_name
-from bayesodds.standard.orders import ORDER, UNRESTRICTED, gaps_at, positions, read_order
+from bayesodds.standard.orders import ORDER, UNRESTRICTED, positions, read_order
 from bayesodds.standard.samples import as_counts, as_sample
 
 _MOST_SHOWN, _MOST_DRAWN = 60, 2500
-_TARGET_SE, _NANOSECONDS = 5e-4, 600.0
-
-
-def _ordered_logs(points: Floats, widths: Floats) -> tuple[Floats, Floats]:
-    """Return rising log proportions, and the log Jacobian of their log ratios."""
-    gaps, jacobian = gaps_at(points, widths)
-    return special.log_softmax(np.pad(gaps.cumsum(axis=1), [(0, 0), (1, 0)]), axis=1), jacobian
-
-
-def _order_integrand(shapes: Floats) -> tuple[cubature.LogFunction, list[cubature.Peak], Floats]:
-    """Pose the chance that Dirichlet proportions rise, as an integral over their log ratios."""
-    total, widths = shapes.sum(), np.sqrt(1 / shapes[1:] + 1 / shapes[:-1])
-    # The density of the log ratios is a multinomial probability, which keeps its digits.
-    constant = np.log(shapes).sum() - math.log(total)
-
-    def log_f(points: Floats) -> Floats:
-        logs, jacobian = _ordered_logs(points, widths)
-        return constant + log_multinomial(shapes, logs) + jacobian
-
-    from scipy.optimize import isotonic_regression
-
-    start = np.diff(np.log(isotonic_regression(shapes).x)) / widths
-    return log_f, [cubature.climb(log_f, start)], widths
 
 
 @dataclass(frozen=True)
@@ -95,8 +72,7 @@ class Multinomial(Family):
         else:
             log_z = log_dirichlet_multinomial(counts, self.concentration)
         if self.order:
-            log_f, peaks, _ = _order_integrand(counts[[*self.order]] + self.concentration)
-            log, error = cubature.integrate(log_f, peaks, _TARGET_SE, _NANOSECONDS).integral
+            log, error = log_chance_rising(counts[[*self.order]] + self.concentration)
             log_z += log + math.lgamma(len(self.order) + 1)
         error += ROUNDING * (
             abs(log_z) + 30 * self.size * (self.concentration + counts.sum() ** 0.5)
@@ -107,13 +83,9 @@ class Multinomial(Family):
         if self.fixed or self.size > _MOST_DRAWN:
             return {}
         p, order = rng.dirichlet(counts + self.concentration, count), [*self.order]
-        if order and np.ptp(counts[order]) == 0:
-            p[:, order] = np.sort(p[:, order])
-        elif order:
-            log_f, peaks, widths = _order_integrand(counts[order] + self.concentration)
-            cloud = cubature.sample(log_f, peaks, _TARGET_SE, _NANOSECONDS)
-            logs = _ordered_logs(cloud.points[resample(cloud.log_weights, count, rng)], widths)[0]
-            p[:, order] = p[:, order].sum(axis=1, keepdims=True) * np.exp(logs)
+        if order:
+            logs = draw_rising(counts[order] + self.concentration, count, rng)
+            p[:, order] = p[:, order].sum(axis=1, keepdims=True) * special.softmax(logs, axis=1)
         return {"p": p}
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:

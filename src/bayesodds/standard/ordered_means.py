@@ -1,13 +1,15 @@
 """A linear model with some levels of a factor in a given order (Morey and Wagenmakers, 2014).
 
-Its prior is the unrestricted one times k! where the order holds. Given the g's, the gaps between
-the levels are multivariate t. They are integrated along with the g's, and no draws are counted, so
-an order that the data contradict gets its right, tiny factor.
+Its prior is the unrestricted one times k! where the order holds. Given the g's and sigma, the gaps
+between the levels are normal. Taking each in turn, cut at 0 given those before it (Genz, 1992),
+leaves a smooth integrand. No draws are counted, so an order that the data contradict gets its
+right, tiny factor.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,13 +18,24 @@ from scipy import special
 
 from bayesodds.comparison.terms import term_name
 from bayesodds.numerics import cubature
+from bayesodds.numerics.counts import log_poisson
 from bayesodds.numerics.cubature import Cloud, Peak
 from bayesodds.numerics.weights import Floats, resample
 from bayesodds.standard.g_likelihood import Conditional, GLikelihood
 from bayesodds.standard.linear import Linear
-from bayesodds.standard.orders import gaps_at
+from bayesodds.standard.samples import triangular_root
 
 _AT_ONCE = 2**19  # numbers
+
+
+class _Walk(NamedTuple):
+    """The integrand at some points. `which` gives each one's row of `given`."""
+
+    logs: Floats
+    given: Conditional
+    which: np.ndarray
+    sigma: Floats
+    gaps: Floats
 
 
 @dataclass(frozen=True)
@@ -44,64 +57,67 @@ class OrderedMeans(Linear):
     def _to_gaps(self, likelihood: GLikelihood) -> Floats:
         return self._steps @ likelihood.turn[likelihood.data.places[self.factor,]]
 
-    def _misfit(
-        self, likelihood: GLikelihood, given: Conditional, gaps: Floats, which: Any = slice(None)
-    ) -> tuple[Floats, Floats, Floats]:
-        """Return the gaps' scale matrix, their scores under it, and the residual they leave."""
+    @np.errstate(all="ignore")
+    def _walk(self, likelihood: GLikelihood, points: Floats) -> _Walk:
+        """A point has the log g, a score for sigma, and one for each gap but perhaps the last."""
+        size, df = len(likelihood.kinds), likelihood.data.rows - 1
+        log_g, log_ratio, scores = (
+            points[:, :size],
+            points[:, size] * (2 / df) ** 0.5,
+            points[:, size + 1 :],
+        )
+        fresh = np.diff(log_g, axis=0, prepend=np.inf).any(axis=1)  # on a grid, runs share their g
+        given, which = likelihood.conditional(log_g[fresh].clip(-60, 60)), np.cumsum(fresh) - 1
+        sigma = np.sqrt(given.residual[which] / df / np.exp(log_ratio))
         steps = self._to_gaps(likelihood)
-        scale = (root := steps @ given.root) @ root.mT
-        apart = gaps - (given.mean @ steps.T)[which]
-        scores = np.einsum("pij,pj->pi", np.linalg.inv(scale)[which], apart)
-        return scale, scores, given.residual[which] + (scores * apart).sum(axis=1)
+        upper = triangular_root((steps @ given.root).mT)
+        root = (upper.mT * np.sign(np.einsum("pkk->pk", upper))[:, None])[which]
+        gaps = (given.mean @ steps.T)[which] / sigma[:, None]
+        logs = self.log_joint(likelihood)(log_g[fresh])[which] + math.lgamma(len(steps) + 2)
+        logs += log_poisson(df / 2, math.log(df / 2) + log_ratio) + math.log(df / 2) / 2
+        for k in range(len(steps)):
+            logs += (chance := special.log_ndtr(gaps[:, k] / root[:, k, k]))
+            if k < scores.shape[1]:
+                logs -= (scores[:, k] ** 2 + math.log(2 * math.pi)) / 2
+                level = np.minimum(chance + special.log_ndtr(-scores[:, k]), -1e-300)
+                gaps -= root[:, :, k] * special.ndtri_exp(level)[:, None]
+        logs = np.where(np.isfinite(logs), logs, -np.inf)
+        return _Walk(logs, given, which, sigma, gaps * sigma[:, None])
 
-    def _posed(self, likelihood: GLikelihood) -> tuple[cubature.LogFunction, list[Peak], Floats]:
-        """Return the integrand over log g and the gaps, its peaks, and the gaps' widths."""
-        over_g, peaks = self.log_joint(likelihood), self.peaks(likelihood)
-        steps, df = self._to_gaps(likelihood), likelihood.data.rows - 1
-        count, at = len(steps), likelihood.conditional(np.array([peak.place for peak in peaks]))
-        widths = np.linalg.norm(steps @ at.root[0], axis=1) * math.sqrt(at.residual[0] / df)
-        constant = math.lgamma(count + 2) + math.log(special.poch(df / 2, count / 2))
+    def _walks(self, likelihood: GLikelihood, points: Floats) -> Iterator[_Walk]:
+        step = max(_AT_ONCE // likelihood.turn.shape[1] ** 2, 1)
+        return (self._walk(likelihood, points[k : k + step]) for k in range(0, len(points), step))
 
-        @np.errstate(all="ignore")
-        def some(points: Floats) -> Floats:
-            log_g, (gaps, jacobian) = points[:, :-count], gaps_at(points[:, -count:], widths)
-            # On a grid, runs of points share their g's.
-            fresh = np.diff(log_g, axis=0, prepend=np.inf).any(axis=1)
-            given, which = likelihood.conditional(log_g[fresh].clip(-60, 60)), np.cumsum(fresh) - 1
-            scale, _, left = self._misfit(likelihood, given, gaps, which)
-            logs = np.linalg.slogdet(scale)[1] - df * np.log(given.residual)
-            logs = over_g(log_g[fresh]) + constant - (logs + count * math.log(math.pi)) / 2
-            logs = logs[which] - (df + count) / 2 * np.log(left)
-            return np.nan_to_num(logs + jacobian, nan=-np.inf, neginf=-np.inf)
+    def _posed(
+        self, likelihood: GLikelihood
+    ) -> tuple[cubature.LogFunction, list[Peak], float, float]:
+        """Return the arguments of the integral."""
 
         def log_f(points: Floats) -> Floats:
-            step = max(_AT_ONCE // steps.shape[1] ** 2, 1)
-            return np.concatenate([some(points[k : k + step]) for k in range(0, len(points), step)])
+            return np.concatenate([walk.logs for walk in self._walks(likelihood, points)])
 
-        free = np.maximum(at.mean @ steps.T / widths, 0)
-        starts = [np.append(peak.place, gaps) for peak, gaps in zip(peaks, free, strict=True)]
-        starts.append(np.append(self._centres(likelihood), np.zeros(count)))
-        return log_f, cubature.distinct(cubature.climb(log_f, start) for start in starts), widths
+        starts = [*(peak.place for peak in self.peaks(likelihood)), self._centres(likelihood)]
+        scores = np.zeros(len(self.order) - 1)
+        peaks = cubature.distinct(cubature.climb(log_f, np.append(g, scores)) for g in starts)
+        return log_f, peaks, self.target_se, 2 * likelihood.nanoseconds + 500
 
     def cloud(self, likelihood: GLikelihood) -> Cloud:
-        log_f, peaks, _ = self._posed(likelihood)
-        return cubature.integrate(log_f, peaks, self.target_se, likelihood.nanoseconds + 500)
+        return cubature.integrate(*self._posed(likelihood))
 
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
         likelihood = self.likelihood(data)
-        (log_f, peaks, widths), steps = self._posed(likelihood), self._to_gaps(likelihood)
-        cloud = cubature.sample(log_f, peaks, self.target_se, 2 * likelihood.nanoseconds + 2000)
-        points, thetas, sigmas = cloud.points[resample(cloud.log_weights, count, rng)], [], []
-        for part in np.array_split(points, min(count * steps.shape[1] ** 2 // _AT_ONCE + 1, count)):
-            given = likelihood.conditional(part[:, : -len(steps)])
-            gaps = gaps_at(part[:, -len(steps) :], widths)[0]
-            left = self._misfit(likelihood, given, gaps)[2]
-            sigmas.append(np.sqrt(left / rng.chisquare(len(data["y"]) - 1 + len(steps), len(part))))
-            noise = given.root @ rng.standard_normal((*given.mean.shape, 1))
-            free = given.mean + sigmas[-1][:, None] * noise[..., 0]
+        cloud, steps = cubature.sample(*self._posed(likelihood)), self._to_gaps(likelihood)
+        points = cloud.points[resample(cloud.log_weights, count, rng)]
+        thetas, sigmas = [], []
+        for walk in self._walks(likelihood, np.column_stack([points, rng.standard_normal(count)])):
+            mean, root = walk.given.mean[walk.which], walk.given.root[walk.which]
+            free = (
+                mean + walk.sigma[:, None] * (root @ rng.standard_normal((*mean.shape, 1)))[..., 0]
+            )
             # A free draw, moved by its regression on the gaps, is a draw given the gaps.
-            scores = self._misfit(likelihood, given._replace(mean=free), gaps)[1]
-            thetas.append(free + (given.root @ given.root.mT @ (scores @ steps)[..., None])[..., 0])
+            shared, apart = root @ root.mT @ steps.T, (walk.gaps - free @ steps.T)[..., None]
+            thetas.append(free + (shared @ np.linalg.solve(steps @ shared, apart))[..., 0])
+            sigmas.append(walk.sigma)
         return self.named(likelihood, np.concatenate(thetas), np.concatenate(sigmas))

@@ -113,7 +113,9 @@ def _over_cuts(blocks: np.ndarray, shift: float, folded: bool) -> Integral:
         cuts = np.where(logged, np.exp(free), free) @ sums.T
         logs = log_density_of_cuts(cuts, blocks, shift, folded) + free[:, logged].sum(axis=1)
         return np.where(
-            np.abs(cuts).max(axis=1) < 39 + abs(shift), logs - at_zero + np.log(widths).sum(), -np.inf
+            np.abs(cuts).max(axis=1) < 39 + abs(shift),
+            logs - at_zero + np.log(widths).sum(),
+            -np.inf,
         )
 
     peaks = [cubature.climb(log_f, np.zeros(len(gaps)))]

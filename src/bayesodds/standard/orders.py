@@ -1,14 +1,10 @@
-"""Read an order such as "a < b < c", and map the real line onto its positive gaps."""
+"""Read an order such as "a < b < c"."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from scipy import special
-
 from bayesodds.errors import InputError, suggest
-from bayesodds.numerics.weights import Floats
 from bayesodds.standard.frames import level_name
 
 ORDER, UNRESTRICTED = "order", "unrestricted"
@@ -31,8 +27,3 @@ def positions(names: list[str], levels: Sequence[str]) -> tuple[int, ...]:
     for name in (name for name in names if name not in levels):
         raise InputError(f"The order has {name!r}, which is not a level. {suggest(name, levels)}")
     return tuple(map(levels.index, names))
-
-
-def gaps_at(points: Floats, widths: Floats) -> tuple[Floats, Floats]:
-    """Return gaps and their log Jacobian. Near 0 the map is exponential, and beyond that linear."""
-    return widths * np.logaddexp(0, points), (special.log_expit(points) + np.log(widths)).sum(-1)

@@ -223,7 +223,7 @@ def ttest(
     Example:
         >>> import bayesodds as bo
         >>> bo.ttest(t=3.1, n=30).bayes_factor("alternative", "null")
-        BF(alternative : null) = 9.244, log 2.223952: substantial evidence for alternative
+        BF(alternative : null) = 9.307, log 2.230761: substantial evidence for alternative
     """
     where, null = regions(alternative, interval)
     shape = read_prior(prior, Prior())

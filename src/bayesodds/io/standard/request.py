@@ -12,6 +12,7 @@ from bayesodds.io.tables.options import Reading
 if TYPE_CHECKING:
     from bayesodds.comparison.result import Comparison
 
+_OF_A_FILE = ("column", "group", "subject", "level", "success")
 Alternative = Annotated[str, Option(help="two-sided, greater or less.")]
 Interval = Annotated[
     tuple[float, float] | None, Option(metavar="LOW HIGH", help="An interval as the null.")
@@ -51,6 +52,8 @@ class Request:
         raise NotImplementedError
 
     def answer(self, path: Path | None, reading: Reading) -> "Comparison":
+        for name in (name for name in _OF_A_FILE if path is None and getattr(self, name, None)):
+            raise InputError(f"There is no file to read {name} from. Give one, or omit {name}.")
         found = self.compare(source := Source(path, reading))
         assert found.about is not None
         notes = (*dict.fromkeys(source.notes), *found.about.notes)
