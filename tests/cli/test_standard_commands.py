@@ -149,6 +149,7 @@ def test_a_run_keeps_more_models_than_it_lists():
 
 def test_a_config():
     text = '[test]\nname = "anova"\npath = "long.csv"\nformula = "y ~ A + B"\nnuisance = "B"\n'
+    text += 'pairwise = "A"\n'
     text += "[sweep.over]\nfixed_scale = [0.5, 2]\n[bounds.within]\nfixed_scale = [1, 2]\n"
     ran = run(text, "--out", "out", "--no-figures")
     assert ran.exit_code == 0, ran.stderr
@@ -158,6 +159,8 @@ def test_a_config():
     loaded = bo.load_run("out")
     np.testing.assert_allclose(loaded.surfaces["sweep"]["log_bf"].values[0], truths)
     assert loaded.bounds.least.factor.log == pytest.approx(truths[1])
+    pairs = loaded.comparison.about.follow_ups["Pairs of levels of A"]
+    assert pairs.rows == bo.pairwise("y ~ A", LONG).table().rows
     ran = run('[test]\nname = "contingency"\ntable = [[5, 1], [2, 7]]', "--no-figures")
     assert str(bo.contingency([[5, 1], [2, 7]])) in ran.stdout
 

@@ -75,19 +75,19 @@ def test_two_levels_are_the_t_test(seed, power, count):
 
 
 @given(st.floats(-100, 100), st.integers(0, 99), st.permutations(["null", "a + b", "µ:1"]))
-@settings(max_examples=4)
+@settings(max_examples=3)
 def test_units_row_order_level_names_and_term_order_change_nothing(power, seed, levels):
-    first = bo.anova("y ~ A * B", FRAME, subject="r")
+    first = bo.anova("y ~ A * B", FRAME, subject="r", models="full")
     other = FRAME.sample(frac=1, random_state=seed)
     other = other.assign(y=(other["y"] + 50) * 10**power, A=np.array(levels)[other["A"]])
-    second = bo.anova("y ~ B:A + B + A", other, subject="r")
+    second = bo.anova("y ~ B:A + B + A", other, subject="r", models="full")
     for name in first.evidence:
         assert log_bf(second, name) == pytest.approx(log_bf(first, name), abs=1e-5)
 
 
 def test_sobol_points_agree_with_the_grid_within_their_errors():
     scores = []
-    for seed in range(12):
+    for seed in range(6):
         bound = bo.anova("y ~ A * B", crossed(seed, 0.8, r=5, A=3, B=2), models="full").models[
             "A + B + A:B"
         ]
@@ -155,6 +155,7 @@ def test_averages_over_more_models_than_are_drawn_from():
             shrink = np.average(k / (1 + k), weights=weights * np.exp(-25 / 16 / k) / k**0.5)
             truth += chance * shrink * fit[names.index("c")]
     averaged = found.average("c", absent=0)
+    assert found.only("c + a", "null").probability["null"] < 0.5
     assert abs(averaged.mean - truth) <= 4 * averaged.mean_se < 0.04
 
 

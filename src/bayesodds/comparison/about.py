@@ -19,13 +19,16 @@ class About:
     effects: dict[str, str] = field(default_factory=dict)  # in words, by site
     axis: str | None = None
     notes: tuple[str, ...] = ()
+    follow_ups: dict[str, Table] = field(default_factory=dict)  # by heading
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        table = record["descriptives"]
-        shown = Table(tuple(table["header"]), [*map(tuple, table["rows"])], table["notes"])
+        def table(stored: dict[str, Any]) -> Table:
+            return Table(tuple(stored["header"]), [*map(tuple, stored["rows"])], stored["notes"])
+
         kept = record["effects"], record["axis"], tuple(record["notes"])
-        return cls(record["title"], record["prior"], shown, *kept)
+        more = {heading: table(stored) for heading, stored in record["follow_ups"].items()}
+        return cls(record["title"], record["prior"], table(record["descriptives"]), *kept, more)

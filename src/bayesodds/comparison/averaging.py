@@ -144,6 +144,7 @@ def average(
     by_model = isinstance(quantity, Mapping)
     chosen = quantity if by_model else dict.fromkeys(odds.mixture[0], quantity)
     check_keys("quantity", chosen, odds.evidence)
+    chosen = {odds.names[odds.names.position(model)]: one for model, one in chosen.items()}
     found = {}
     for model in odds.mixture[0]:
         with blaming(model):

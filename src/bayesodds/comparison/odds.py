@@ -155,10 +155,10 @@ class Odds:
     def mixture(self) -> tuple[dict[Hashable, float], float]:
         """The models that averages run over, with their weights, and the weight of one by lot.
 
-        Of very many, the probable ones keep their own weights, and a systematic sample stands for
-        the rest (Fearnhead and Clifford, 2003).
+        Of a formula's many, the probable ones keep their own weights, and a systematic sample
+        stands for the rest (Fearnhead and Clifford, 2003).
         """
-        if len(self.names) <= MOST_AVERAGED:
+        if self.terms is None or len(self.names) <= MOST_AVERAGED:
             return {name: self.probability[name] for name in self.possible}, 0.0
         shares = np.exp(self.log_shares[self._order])
         lots = np.cumsum(shares[::-1])[::-1][:MOST_AVERAGED] / np.arange(MOST_AVERAGED, 0, -1)

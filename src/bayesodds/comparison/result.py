@@ -11,7 +11,7 @@ from bayesodds.comparison import averaging, prediction, tree
 from bayesodds.comparison.about import About
 from bayesodds.comparison.by_name import prior_probabilities
 from bayesodds.comparison.effects import Effects, effects_of
-from bayesodds.comparison.odds import MOST_AVERAGED, Odds
+from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.prediction import NewData
 from bayesodds.comparison.predictive_density import PredictiveDensity, predictive_density
 from bayesodds.comparison.predictor import predictors
@@ -73,7 +73,7 @@ class Comparison(Tabulated, Odds):
         return replace(
             self,
             evidence=chosen,
-            prior=prior_probabilities({name: self.prior[name] for name in names}, chosen),
+            prior=prior_probabilities(dict(zip(names, self.columns[2][rows], strict=True)), chosen),
             errors=None if self.errors is None else self.errors[rows],
             index=None,
             models={name: self.models[name] for name in names if self.models},
@@ -92,9 +92,11 @@ class Comparison(Tabulated, Odds):
             name: A label for it.
         """
         with computing(self.device):
-            models = self.models
-            if models and len(models) > MOST_AVERAGED:
-                models = {name: models[name] for name in self.mixture[0]}
+            models = (
+                {name: self.models[name] for name in self.mixture[0] if self.models}
+                if self.terms
+                else self.models
+            )
             fitted = predictors(models, self.evidence, seed=0)
             return averaging.average(self, fitted, quantity, absent, name)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesodds.comparison.odds import MOST_AVERAGED, Odds
+from bayesodds.comparison.odds import Odds
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.summary import draw_count, flat_draws, mix, pool
 from bayesodds.estimators.result import node_names, tree_of
@@ -50,9 +50,9 @@ def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
 
 
 def whole_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
-    """Return the joint tree, with each model's own under `models`. Of very many, the averaged."""
+    """Return the joint tree, with each model's own under `models`. Of a formula's, those averaged."""
     tree = joint_tree(odds, index)
-    names = odds.mixture[0] if len(odds.names) > MOST_AVERAGED else odds.evidence
+    names = odds.evidence if odds.terms is None else odds.mixture[0]
     for node, name in zip(node_names(names), names, strict=True):
         tree[f"models/{node}"] = odds.evidence[name].as_tree()
     return tree

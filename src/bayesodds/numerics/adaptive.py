@@ -67,7 +67,8 @@ class Panels:
         masses /= np.bincount(owner, masses)[owner]
         ends = np.cumsum(masses)
         panel = np.searchsorted(ends, of + levels).clip(max=len(ends) - 1)
-        running = np.maximum.accumulate(values[panel] @ _RUNNING, axis=1)
+        hit, which = np.unique(panel, return_inverse=True)
+        running = np.maximum.accumulate(values[hit] @ _RUNNING, axis=1)[which]
         wanted = (1 - (ends[panel] - of - levels) / masses[panel]) * running[:, -1]
         step = (running < wanted[:, None]).sum(axis=1).clip(1, len(_STEPS) - 1)
         before, after = (running[np.arange(len(step)), k] for k in (step - 1, step))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from bayesodds.comparison.about import About
-from bayesodds.comparison.api import compare
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.table import Table
 from bayesodds.comparison.terms import NULL, Term
@@ -17,6 +16,7 @@ from bayesodds.errors import InputError, suggest
 from bayesodds.numerics.weights import Floats
 from bayesodds.standard import subsets
 from bayesodds.standard.design import Design
+from bayesodds.standard.effect import compared
 from bayesodds.standard.formula import as_names, read_formula, set_apart
 from bayesodds.standard.frames import Columns, as_frame, label_notes, read_columns
 from bayesodds.standard.linear import SCALES, Linear
@@ -136,8 +136,7 @@ def _ordered(full: Linear, order: Any, data: dict[str, Any], about: About) -> Co
     restricted = OrderedMeans(**vars(full), factor=factor, order=places)
     models = {ORDER: restricted, UNRESTRICTED: full, NULL: full.subset(without)}
     said = f" The order is {' < '.join(names)}, and the null has no term of {factor}."
-    found = compare(models, data, target_se=max(2 * full.target_se, 0.01))
-    return replace(found, about=replace(about, prior=about.prior + said))
+    return compared(models, data, replace(about, prior=about.prior + said))
 
 
 def anova(

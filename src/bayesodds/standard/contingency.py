@@ -22,7 +22,7 @@ from bayesodds.numerics.counts import log_dirichlet_multinomial, log_hypergeomet
 from bayesodds.numerics.inputs import one_number
 from bayesodds.numerics.printing import UNSEEN
 from bayesodds.numerics.weights import Floats
-from bayesodds.standard.effect import SIDES, two_hypotheses
+from bayesodds.standard.effect import ALTERNATIVE, NULL, SIDES, compared
 from bayesodds.standard.samples import as_counts
 
 PLANS = {
@@ -257,4 +257,5 @@ def contingency(
     about = About(
         "Contingency table", prior, _shown(counts, rows, columns), effects, "concentration"
     )
-    return two_hypotheses(model, replace(model, associated=False, side=0), {"table": counts}, about)
+    null = replace(model, associated=False, side=0)
+    return compared({ALTERNATIVE: model, NULL: null}, {"table": counts}, about)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +16,7 @@ from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.family import Family
 from bayesodds.numerics.adaptive import ROUNDING, Integral, Panels, integrate, stratified
 from bayesodds.numerics.inputs import one_number
+from bayesodds.numerics.printing import UNSEEN
 from bayesodds.numerics.weights import Floats
 from bayesodds.standard import sites
 from bayesodds.standard.sites import Region
@@ -174,10 +175,11 @@ class OneEffect(Family):
 
     def integral(self, data: dict[str, Any]) -> Integral:
         likelihood = self.likelihood(data)
+        rounding = ROUNDING * abs(likelihood.log_z)
         if not self.region:
-            return Integral(likelihood.log_z, likelihood.error)
+            return Integral(likelihood.log_z, likelihood.error + rounding * (rounding >= UNSEEN))
         log, error = self.log_factor(likelihood, data)
-        return Integral(likelihood.log_z + log, error + ROUNDING * abs(likelihood.log_z))
+        return Integral(likelihood.log_z + log, error + rounding)
 
     def _effects(self, likelihood: Likelihood, count: int, rng: np.random.Generator) -> Floats:
         if not self.region:
@@ -242,11 +244,11 @@ def prior_sentence(model: Any, null: Region, meaning: str) -> str:
     )
 
 
-def two_hypotheses(alternative: Family, null: Family, data: Any, about: About) -> Comparison:
-    models = {ALTERNATIVE: alternative, NULL: null}
+def compared(models: Mapping[str, Family], data: Any, about: About) -> Comparison:
     for model in models.values():  # so that a refusal of the data does not blame one model
         model.check_data(data)
-    return replace(compare(models, data), about=about)
+    # Each family refuses what it cannot integrate. What is left is the rounding of a huge log Z.
+    return replace(compare(models, data, target_se=math.inf), about=about)
 
 
 def against_null(
@@ -255,4 +257,4 @@ def against_null(
     """Compare the model with the same one whose effect is in the region `null`."""
     about = {"effects": {model.site: meaning}, "axis": "scale"} | about
     said = About(prior=prior_sentence(model, null, meaning), **about)
-    return two_hypotheses(model, replace(model, region=null), data, said)
+    return compared({ALTERNATIVE: model, NULL: replace(model, region=null)}, data, said)

@@ -12,7 +12,6 @@ import numpyro.distributions as dist
 from scipy import special
 
 from bayesodds.comparison.about import About
-from bayesodds.comparison.api import compare
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.table import Table
 from bayesodds.errors import InputError
@@ -23,7 +22,7 @@ from bayesodds.numerics.gamma_order import draw_rising, log_chance_rising
 from bayesodds.numerics.inputs import one_number
 from bayesodds.numerics.printing import UNSEEN
 from bayesodds.numerics.weights import Floats
-from bayesodds.standard.effect import ALTERNATIVE, NULL
+from bayesodds.standard.effect import ALTERNATIVE, NULL, compared
 from bayesodds.standard.frames import level_name
 from bayesodds.standard.orders import ORDER, UNRESTRICTED, positions, read_order
 from bayesodds.standard.samples import as_counts, as_sample
@@ -147,5 +146,5 @@ def multinomial(
     notes = [f"The first {_MOST_SHOWN} of {len(names):,}."] * (len(names) > _MOST_SHOWN)
     effects = {f"p[{k}]": f"the proportion of {row[0]}" for k, row in enumerate(rows)}
     table = Table(("category", "count", "proportion", "expected"), rows, notes)
-    found = compare(models | {NULL: replace(free, fixed=tuple(shares.tolist()))}, data)
-    return replace(found, about=About("Multinomial test", prior, table, effects, "concentration"))
+    models[NULL] = replace(free, fixed=tuple(shares.tolist()))
+    return compared(models, data, About("Multinomial test", prior, table, effects, "concentration"))

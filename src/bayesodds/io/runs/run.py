@@ -57,6 +57,7 @@ class Run:
             about and f"{about.title}\n\n{about.descriptives.text()}",
             self.comparison,
             about and self.comparison.effects(),
+            *(f"{k}\n\n{v.text()}" for k, v in (about.follow_ups.items() if about else ())),
             "\n".join(f"Inclusion {factor}" for factor in self.inclusion.values()),
             *self.averages.values(),
             *(f"Prediction {name}:\n{found}" for name, found in predicted),

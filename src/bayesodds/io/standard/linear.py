@@ -82,6 +82,9 @@ class Anova(_Formula):
         list[str] | None, Option(help="The factors whose levels end those names, in order: a,b.")
     ] = None
     order: Annotated[str | None, Option(help="An order of levels to test: 'a < b < c'.")] = None
+    pairwise: Annotated[
+        list[str] | None, Option(help="A factor whose levels to test in pairs.")
+    ] = None
     fixed_scale: Annotated[float, Option(help="The prior's scale for fixed terms.")] = 0.5
     random_scale: Annotated[float, Option(help="The same for random terms.")] = 1.0
     target_se: Annotated[float, Option(help="The error of each log Z to reach.")] = 0.001
@@ -135,6 +138,7 @@ class Anova(_Formula):
             raise InputError(f"slopes must be default, all or none, not {self.slopes!r}.")
         formula, frame, subject = self.frame(source)
         from bayesodds.standard.anova import anova
+        from bayesodds.standard.pairwise import pairwise
 
         given = {
             name: getattr(self, name)
@@ -142,4 +146,9 @@ class Anova(_Formula):
         }
         given |= {name: listed(getattr(self, name)) for name in ("random", "covariates")}
         given |= {"subject": subject, "slopes": slopes[self.slopes]}
-        return anova(formula, frame, **given, **self.options())
+        found = anova(formula, frame, **given, **self.options())
+        assert found.about is not None
+        for factor in listed(self.pairwise):
+            pairs = pairwise(f"`{self.variables(source)[0]}` ~ `{factor}`", frame, subject=subject)
+            found.about.follow_ups[f"Pairs of levels of {factor}"] = pairs.table()
+        return found
