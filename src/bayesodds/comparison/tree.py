@@ -50,7 +50,7 @@ def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
 
 
 def whole_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
-    """Return the joint tree, with each model's own under `models`. Of a formula's, those averaged."""
+    """Return the joint tree, with each model's own under `models`: of a formula, the averaged."""
     tree = joint_tree(odds, index)
     names = odds.evidence if odds.terms is None else odds.mixture[0]
     for node, name in zip(node_names(names), names, strict=True):
