@@ -78,14 +78,14 @@ class Size(NamedTuple):
     factorisation: int
 
 
-def _measure(equations: Any) -> Size:
+def measure(equations: Any) -> Size:
     cost, array, factorisation = 0.0, 1, 0
     for equation in equations:
         name = equation.primitive.name
         sizes = [math.prod(getattr(v.aval, "shape", ())) for v in equation.outvars]
         array = max([array, *sizes])
         inner = list(map(opened, inner_jaxprs(equation)))
-        for part in (_measure(jaxpr.eqns) for jaxpr in inner):
+        for part in (measure(jaxpr.eqns) for jaxpr in inner):
             cost += part.cost * equation.params.get("length", 1)
             array, factorisation = max(array, part.array), max(factorisation, part.factorisation)
         if name == "dot_general":
@@ -98,6 +98,15 @@ def _measure(equations: Any) -> Size:
         elif not inner:
             cost += _COSTS.get(name, 0.3) * sum(sizes)
     return Size(cost, array, factorisation)
+
+
+def _needed_for(jaxpr: Any, outputs: Any) -> list[Any]:
+    needed, live = {*map(id, outputs)}, []
+    for equation in reversed(jaxpr.eqns):
+        if not needed.isdisjoint(map(id, equation.outvars)):
+            needed.update(map(id, equation.invars))
+            live.append(equation)
+    return live[::-1]
 
 
 @dataclass(frozen=True)
@@ -133,19 +142,28 @@ class Program:
         constants = [c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts]
         return cls(jax.device_put(constants), code, narrow)
 
+    def _run(self, jaxpr: Any, arguments: Any) -> Any:
+        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(jaxpr.constvars)
+        return jax.core.eval_jaxpr(jaxpr, inputs[:cut], *inputs[cut:])
+
     def __call__(self, *arguments: Any) -> Any:
-        inputs, cut = [*self.constants, *jax.tree.leaves(arguments)], len(self.code.jaxpr.constvars)
-        flat = jax.core.eval_jaxpr(self.code.jaxpr, inputs[:cut], *inputs[cut:])
-        return jax.tree.unflatten(self.code.outputs, flat)
+        return jax.tree.unflatten(self.code.outputs, self._run(self.code.jaxpr, arguments))
+
+    def part(self, pick: Callable[[Any], Any], *arguments: Any) -> Any:
+        """Return `pick(self(*arguments))`, without the time to trace what that does not need."""
+        jaxpr = self.code.jaxpr
+        outputs, structure = jax.tree.flatten(
+            pick(jax.tree.unflatten(self.code.outputs, jaxpr.outvars))
+        )
+        unnamed = jaxpr.debug_info._replace(result_paths=None)
+        needed = jaxpr.replace(
+            eqns=_needed_for(jaxpr, outputs), outvars=outputs, debug_info=unnamed
+        )
+        return jax.tree.unflatten(structure, self._run(needed, arguments))
 
     def measure(self) -> Size:
         """Work that no output needs is left out, as the compiler drops it too."""
-        needed, live = {*map(id, self.code.jaxpr.outvars)}, []
-        for equation in reversed(self.code.jaxpr.eqns):
-            if not needed.isdisjoint(map(id, equation.outvars)):
-                needed.update(map(id, equation.invars))
-                live.append(equation)
-        return _measure(live)
+        return measure(_needed_for(self.code.jaxpr, self.code.jaxpr.outvars))
 
     def reach(
         self, positions: Iterable[int], or_constants: bool = False
@@ -160,4 +178,4 @@ class Program:
             if any(id(variable) in reached for variable in equation.invars):
                 reached.update(map(id, equation.outvars))
                 equations.append(equation)
-        return tuple(id(variable) in reached for variable in jaxpr.outvars), _measure(equations)
+        return tuple(id(variable) in reached for variable in jaxpr.outvars), measure(equations)
