@@ -147,6 +147,7 @@ def test_a_run_keeps_more_models_than_it_lists():
     assert bo.load_run("again").comparison.effects().averaged == found.effects().averaged
 
 
+@pytest.mark.quick
 def test_a_config():
     text = '[test]\nname = "anova"\npath = "long.csv"\nformula = "y ~ A + B"\nnuisance = "B"\n'
     text += 'pairwise = "A"\n'

@@ -110,6 +110,7 @@ def test_a_subject_brings_slopes_for_all_but_the_highest_interaction():
     assert "has id + id:A." in bo.anova("y ~ A", frame, subject="id").verdict
 
 
+@pytest.mark.quick
 def test_names_and_inclusion():
     found = bo.anova("y ~ A * B", FRAME)
     assert [*found.evidence] == ["A + B + A:B", "A + B", "B", "A", "null"]
@@ -129,6 +130,7 @@ def test_names_and_inclusion():
     assert pickle.loads(pickle.dumps(found)).effects()["A=0"] == found.effects()["A=0"]
 
 
+@pytest.mark.quick
 def test_all_subsets():
     found = bo.regression("y ~ . - j", NUMBERS, nuisance=["i"], model_prior="beta-binomial")
     assert len(found.evidence) == 256

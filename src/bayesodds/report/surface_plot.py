@@ -68,6 +68,9 @@ def _curves(ax: Axes, values: "DataArray", margins: "DataArray") -> None:
     ax.set_xscale(_scale(x))
     if ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=x.dtype.kind == "i")
+    else:  # plain numbers read better than powers of ten, and are much quicker to draw
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
     ax.set_xlabel(_axis_label(values[axis]), parse_math=False)
     if (chosen := values[axis].attrs.get("chosen")) is not None and x[0] <= chosen <= x[-1]:
         ax.axvline(chosen, color=COLOURS[1], linewidth=1, linestyle="--")
