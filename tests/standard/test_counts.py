@@ -105,6 +105,13 @@ def test_an_order_of_proportions(counts):
     assert (np.diff(found.evidence["order"].draws["p"][..., :3]) > 0).all()
 
 
+def test_batches_of_counts_in_turn():
+    batches = np.array([[[0, 0], [0, 0]], [[3, 1], [0, 2]], [[4, 0], [1, 6]]])
+    for test, counts in ((bo.contingency, batches), (bo.multinomial, batches.reshape(3, 4))):
+        truths = [log_bf(test(counts[:rows].sum(axis=0))) for rows in (2, 3)]
+        np.testing.assert_allclose(bo.sequential(test(counts))["log_bf"].values[0], truths)
+
+
 def test_an_order_of_equal_counts_is_as_likely_as_any():
     found = bo.multinomial([12] * 7, order=[f"p{k}" for k in range(1, 8)])
     factor = found.bayes_factor("order", "unrestricted")

@@ -71,6 +71,8 @@ def _shared(
 ) -> None:
     if sequential and out is None:
         raise InputError("--sequential adds a curve to the report. Give --out too.")
+    if sequential and not request.has_rows:
+        raise InputError(f"{name} adds its rows up, so it has no --sequential. Python's call has.")
     if out is not None:
         from bayesodds.io.runs.folders import check_destination
 

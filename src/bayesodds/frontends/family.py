@@ -106,7 +106,7 @@ class Family(ABC):
     def row_counts(self, data: dict[str, Any], least: int = 1) -> range:
         """Return the numbers of first rows on which the model has an evidence."""
         if not self.row_names:
-            raise InputError("Summary statistics have no rows to take in turn. Give the raw data.")
+            raise InputError("Totals and statistics have no rows to take in turn.")
 
         def is_enough(rows: int) -> bool:
             try:

@@ -59,7 +59,7 @@ def _summaries(chances: Floats) -> dict[str, Floats]:
 class Contingency(Family):
     """Counts with Dirichlet priors. `side` is the sign of the log odds ratio, or 0 for either."""
 
-    data_names = ("table",)
+    data_names = row_names = ("table",)
     hyperparameter_names = ("concentration",)
     shape: tuple[int, int]
     sampling: str = "rows"
@@ -83,7 +83,7 @@ class Contingency(Family):
         return rows * columns * a - (0 if self.associated else (rows - 1) * (columns - 1))
 
     def program(self, table: Any, concentration: Any) -> None:
-        a, total = concentration, table.sum()
+        a, total, table = concentration, table.sum(), table.sum(axis=0)
         if self.sampling == "both":
             firsts = table[0, 0] - table.diagonal().min() + jnp.arange(self.tables)
             tables = _same_margins(table, firsts)
@@ -116,7 +116,8 @@ class Contingency(Family):
             numpyro.sample("table", dist.Poisson(rate * chances), obs=table)
 
     def check_data(self, data: dict[str, Any]) -> dict[str, Any]:
-        table = as_counts("The table", data.get("table"))
+        batches = np.array(as_counts("The table", data.get("table")), ndmin=3)
+        table = batches.sum(axis=0)
         if table.shape != self.shape or not table.any():
             raise InputError(f"The table must have the shape {self.shape}, and some counts.")
         if self.shape != (2, 2) and (self.side or self.sampling == "both"):
@@ -129,7 +130,7 @@ class Contingency(Family):
             )
         if self.sampling == "both" and self.tables != _count_tables(table):
             raise InputError("The table does not have the margins that the model holds fixed.")
-        return {"table": table}
+        return {"table": batches}
 
     def _given_margins(self, table: Floats) -> float:
         count = self.tables
@@ -150,7 +151,8 @@ class Contingency(Family):
     def integral(self, data: dict[str, Any]) -> Integral:
         a, error = self.concentration, 0.0
         log_z: Any
-        table = data["table"].T if self.sampling == "columns" else data["table"]
+        whole = data["table"].sum(axis=0)
+        table = whole.T if self.sampling == "columns" else whole
         by_row, total = self.sampling in ("rows", "columns"), table.sum()
         if not self.associated:
             shapes, log_z = self._margin_shapes(a, table.shape), log_hypergeometric(table)
@@ -165,7 +167,7 @@ class Contingency(Family):
             log_z += log_multiset(total, shape) - shape * math.log1p(1 / rate)
             log_z -= total * math.log1p(rate)
         if self.side:
-            log_z += math.log(2) + log_chance_above(*(data["table"] + a)[:: self.side])
+            log_z += math.log(2) + log_chance_above(*(whole + a)[:: self.side])
             error = 1e-8 + 1e-14 * total
         # What is left of the factorials after the algebra is of this size.
         error += ROUNDING * (abs(log_z) + 30 * table.size * (a + math.sqrt(total)))
@@ -196,7 +198,7 @@ class Contingency(Family):
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        return self._draws(data["table"], count, rng)
+        return self._draws(data["table"].sum(axis=0), count, rng)
 
 
 def _shown(table: Floats, rows: list[str], columns: list[str]) -> Table:
@@ -214,6 +216,7 @@ def contingency(
 
     Args:
         table: Counts, as nested lists, an array, or a data frame such as `pandas.crosstab` gives.
+            For `sequential`, a list of tables, with one for each batch of cases.
         sampling: What the design fixed: "rows", "columns", "both", only the total ("joint"), or
             nothing ("poisson").
         concentration: That of each cell in the Dirichlet prior, from 1 up.
@@ -225,7 +228,8 @@ def contingency(
         >>> bo.contingency([[50, 48], [21, 41]]).bayes_factor("alternative", "null")
         BF(alternative : null) = 1.886, log 0.634227: anecdotal evidence for alternative
     """
-    counts = as_counts("The table", table)
+    batches = as_counts("The table", table)
+    counts = batches.sum(axis=0) if batches.ndim == 3 else batches
     if counts.ndim != 2 or min(counts.shape) < 2:
         raise InputError(f"The table needs 2 or more rows and columns, not shape {counts.shape}.")
     if alternative not in SIDES:
@@ -258,4 +262,4 @@ def contingency(
         "Contingency table", prior, _shown(counts, rows, columns), effects, "concentration"
     )
     null = replace(model, associated=False, side=0)
-    return compared({ALTERNATIVE: model, NULL: null}, {"table": counts}, about)
+    return compared({ALTERNATIVE: model, NULL: null}, {"table": batches}, about)

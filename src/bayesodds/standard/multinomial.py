@@ -34,7 +34,7 @@ _MOST_SHOWN, _MOST_DRAWN = 60, 2500
 class Multinomial(Family):
     """The proportions are `fixed`, or else Dirichlet, with those at `order` rising."""
 
-    data_names = ("counts",)
+    data_names = row_names = ("counts",)
     size: int
     fixed: tuple[float, ...] = ()
     order: tuple[int, ...] = ()
@@ -56,16 +56,16 @@ class Multinomial(Family):
         if self.order:
             holds = jnp.all(jnp.diff(p[np.array(self.order)]) > 0)
             numpyro.factor("order", jnp.where(holds, math.lgamma(len(self.order) + 1), -jnp.inf))
-        numpyro.sample("counts", dist.Multinomial(counts.sum(), p), obs=counts)
+        numpyro.sample("counts", dist.Multinomial(counts.sum(), p), obs=counts.sum(axis=0))
 
     def check_data(self, data: dict[str, Any]) -> dict[str, Any]:
-        counts = as_counts("counts", data.get("counts"))
-        if counts.shape != (self.size,) or not counts.any():
+        counts = np.atleast_2d(as_counts("counts", data.get("counts")))
+        if counts.shape[1:] != (self.size,) or not counts.any():
             raise InputError(f"counts must be a list of {self.size}, not all of them 0.")
         return {"counts": counts}
 
     def integral(self, data: dict[str, Any]) -> Integral:
-        counts, error = data["counts"], 0.0
+        counts, error = data["counts"].sum(axis=0), 0.0
         if self.fixed:
             log_z = log_multinomial(counts, np.log(self.fixed))
         else:
@@ -93,7 +93,7 @@ class Multinomial(Family):
     def posterior_draws(
         self, data: dict[str, Any], count: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        return self._draws(data["counts"], count, rng)
+        return self._draws(data["counts"].sum(axis=0), count, rng)
 
 
 def _expected(given: Any, names: list[str]) -> Floats:
@@ -115,6 +115,7 @@ def multinomial(
 
     Args:
         counts: A list, whose categories are named p1, p2 and so on, or a dict or Series by name.
+            For `sequential`, a list of lists, with one for each batch of cases.
         concentration: That of each category in the alternative's Dirichlet prior.
         order: As in "p1 > p2 > p3". The models are then "order", "unrestricted" and "null".
 
@@ -124,13 +125,14 @@ def multinomial(
         'substantial evidence for alternative'
     """
     by_name = isinstance(counts, Mapping) or hasattr(counts, "value_counts")
-    values = as_counts("counts", [count for _, count in counts.items()] if by_name else counts)
+    batches = as_counts("counts", [count for _, count in counts.items()] if by_name else counts)
+    values = batches.sum(axis=0) if batches.ndim == 2 and not hasattr(counts, "items") else batches
     if values.ndim != 1 or len(values) < 2:
         raise InputError("counts must be a list of 2 or more.")
     names = [f"p{k + 1}" for k in range(len(values))]
     names = [level_name(name) for name, _ in counts.items()] if by_name else names
     free, shares = Multinomial(len(names), concentration=concentration), _expected(expected, names)
-    data, models = free.check_data({"counts": values}), {ALTERNATIVE: free}
+    data, models = free.check_data({"counts": batches}), {ALTERNATIVE: free}
     prior = (
         f"The proportions have a Dirichlet prior with concentration {free.concentration:g}, and "
     )

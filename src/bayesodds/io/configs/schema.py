@@ -377,6 +377,8 @@ class Config(_Section):
     def _has_models_or_a_test(self) -> Self:
         if bool(self.models) == (self.test is not None):
             raise ValueError("give either models, each as [models.NAME], or a [test].")
+        if self.test and self.sequential and not self.test.request.has_rows:
+            raise ValueError(f"{self.test.name} adds its rows up, so it has no [sequential].")
         for key in sorted(self.model_fields_set - _BESIDE_A_TEST) if self.test else ():
             raise ValueError(f"{key} does not apply to a [test].")
         return self

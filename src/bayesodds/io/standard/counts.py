@@ -35,6 +35,7 @@ def _tally(source: Source, names: list[str]) -> Any:
 class Contingency(Request):
     """Test whether the rows and columns of a table of counts are associated."""
 
+    has_rows = False
     group: Annotated[str | None, Option(help="The column whose labels are the table's rows.")] = (
         None
     )
@@ -70,6 +71,7 @@ class Contingency(Request):
 class Multinomial(Request):
     """Test counts against equal or given proportions."""
 
+    has_rows = False
     column: Annotated[str | None, Option(help="The column of categories.")] = None
     observed: Annotated[str | None, Option(help="Counts in place of a file: 18,7,5.")] = None
     expected: Annotated[

@@ -13,7 +13,7 @@ from bayesodds.io.standard.request import Request, Source, listed, numbers_in
 if TYPE_CHECKING:
     from bayesodds.comparison.result import Comparison
 
-_ROW = "row"
+_ROW = "(row)"  # the subject in a wide file that names none
 
 
 @dataclass(kw_only=True)

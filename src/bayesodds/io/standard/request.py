@@ -47,6 +47,7 @@ class Source:
 @dataclass(kw_only=True)
 class Request:
     arguments: ClassVar[tuple[str, ...]] = ()  # the fields that a command takes by position
+    has_rows: ClassVar[bool] = True  # whether the test gets the file's rows, and not their totals
 
     def compare(self, source: Source) -> "Comparison":
         raise NotImplementedError
