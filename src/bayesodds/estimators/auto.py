@@ -82,6 +82,7 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
         yield (weighed := importance.estimate(problem))
         fit = weighed.fit
+    yield from (smaller.solve(_any) for smaller in marginal_problems(problem, first=False))
     yield from _beyond_importance(problem, fit)
     if dim <= grid.MAX_DIM and (dim > 2 or not single) and gridded:
         yield grid.estimate(problem)

@@ -39,7 +39,7 @@ NOISY = (
 _LOST = "part of the posterior lies where float64 cannot give the prior density"
 _TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
 MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
-# The search of a mixture evaluates so many points, that only a large one repays an integral at each.
+# A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
