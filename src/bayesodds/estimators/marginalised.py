@@ -23,7 +23,6 @@ from bayesodds.targets.marginal.target import Marginal, has_few_globals, with_in
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Draw, Target
 
-MOST_NUMBERS, LEAST_DRAWS = 2**24, 100  # in the draws of a result
 _LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
 _LEAST_SEEDS = 256
 _MANY_GAUSSIAN, _MANY_SAMPLED = 30, 100  # parameters
@@ -82,7 +81,7 @@ class MarginalProblem(Problem):
 
     @property
     def _kept(self) -> int:
-        return int(np.clip(MOST_NUMBERS // self.marginal.whole.dim, LEAST_DRAWS, DRAWS))
+        return self.marginal.whole.layout.affordable(DRAWS)
 
     @property
     def _repeats(self) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.estimators import auto, prior
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.problem import MAX_DIM, Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.improper import refuse_improper
@@ -39,7 +39,7 @@ def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
     except ModelError:
         refuse_improper(flat[0])
     # A user's `sample` need not agree with their `log_prob`, so only a factor can be averaged.
-    averaged = not unvouched and problem.target.dim and problem.target.layout.can_draw_prior
+    averaged = not unvouched and 0 < problem.layout.dim <= MAX_DIM and problem.layout.can_draw_prior
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
     doubt = 0.0 if mass.reliable else 0.5
     if abs(mass.log_z) <= AGREEMENT * mass.se + _ROUNDING + doubt and mass.se < 0.5:

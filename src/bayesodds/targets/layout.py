@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 SIGMOID_REACH = 32.0  # past this, a sigmoid rounds to its bound
+_MOST_NUMBERS, _LEAST_DRAWS = 2**24, 100  # in the draws that a user is given
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Layout:
     @property
     def dim(self) -> int:
         return sum(latent.size for latent in self.latents)
+
+    def affordable(self, draws: int) -> int:
+        """Return how many of so many draws fit the memory that is allowed for them."""
+        return min(draws, max(_MOST_NUMBERS // max(self.dim, 1), _LEAST_DRAWS))
 
     def by_coordinate(self, attribute: str) -> np.ndarray:
         """Return an attribute of the latents, repeated for each of their coordinates."""

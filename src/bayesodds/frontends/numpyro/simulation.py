@@ -111,6 +111,7 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
     )
     plain = not any(bound.edits) and not factors
     target = kept or as_fitted(bound)
+    count = target.layout.affordable(count)
     if plain and target.dim and target.layout.can_draw_prior and not target.layout.discrete:
         return target.constrain(target.prior_draws(count, rng)[0])  # compiled already
     if kept is not None:
