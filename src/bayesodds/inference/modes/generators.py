@@ -45,7 +45,8 @@ def high_prior_draws(known: Catalogue, starts: Starts, pools: Iterable[Points]) 
 
 def starts_above_every_mode(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:
     """The smoothed optimisation must have stepped off a spike there."""
-    above = starts.points[known.target.log_joints(starts.points) > known.peak + 1]
+    heights = known.target.log_joints(starts.points) if starts.heights is None else starts.heights
+    above = starts.points[heights > known.peak + 1]
     return with_short_steps(above[:: len(above) // 4 + 1], starts, known.target, known.modes[0])
 
 

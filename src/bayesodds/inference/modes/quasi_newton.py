@@ -6,7 +6,7 @@ the curvature that the last one found, and stops once it is plainly on a peak th
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,19 +18,26 @@ from bayesodds.targets.target import Target
 
 _MOST_STEPS, _MOST_TRIES = 200, 12
 _UPPER_SLOPES = 12.0  # nats below a peak, and one more for each dimension
-_TOLERANCE = 0.005  # nats
+_LONGEST = 10.0  # radii, to which a step that still gains is stretched
+_TOLERANCE, _LEVEL = 0.005, 0.05  # nats
 _DIFFERENCE = 1e-4  # of a width
+
+
+def _differences(target: Target, points: Points, heights: Floats, widths: Points) -> Floats:
+    steps = np.maximum(_DIFFERENCE * widths, 1e-13 * np.abs(points)) + 1e-300
+    moved = points[:, None] + np.eye(target.dim) * steps[:, None]
+    with np.errstate(invalid="ignore"):
+        return (
+            target.log_joints(np.concatenate(moved)).reshape(points.shape) - heights[:, None]
+        ) / steps
 
 
 def scores_at(target: Target, points: Points, widths: Points) -> tuple[Floats, Floats]:
     """Like `Target.scores`. With few globals, differences spare the compilation of a gradient."""
     if not has_few_globals(target):
         return target.scores(points)
-    steps = np.maximum(_DIFFERENCE * widths, 1e-13 * np.abs(points)) + 1e-300
-    moved = points[:, None] + np.eye(target.dim + 1, target.dim, -1) * steps[:, None]
-    heights = target.log_joints(moved.reshape(-1, target.dim)).reshape(len(points), -1)
-    with np.errstate(invalid="ignore"):
-        return heights[:, 0], (heights[:, 1:] - heights[:, :1]) / steps
+    heights = target.log_joints(points)
+    return heights, _differences(target, points, heights, widths)
 
 
 class _End(NamedTuple):
@@ -39,20 +46,17 @@ class _End(NamedTuple):
     covariance: Square  # the inverse of the curvature
 
 
-Objective = Callable[[Vector, Vector], tuple[float, Vector]]  # of a state, and its rough widths
+# Gives the height at a state, and a function from the state's rough widths to the slope there.
+Objective = Callable[[Vector], tuple[float, Callable[[Vector], Vector]]]
 
 
-def _leads_to(
-    end: _End, state: Vector, height: float, slope: Vector, at: Callable[[Vector], Any]
-) -> bool:
+def _leads_to(objective: Objective, end: _End, state: Vector, height: float, slope: Vector) -> bool:
     """Whether a point is on the upper slopes of a peak: the way there rises, and is concave."""
     rise, way = end.height - height, end.state - state
-    if not 0 <= rise < min(_UPPER_SLOPES + len(way), slope @ way + _TOLERANCE):
+    if not -_LEVEL < rise < min(_UPPER_SLOPES + len(way), slope @ way + _LEVEL):
         return False
-    middle, onward = at(state + way / 2)
-    return bool(
-        rise / 2 - _TOLERANCE < middle - height < rise + _TOLERANCE and onward @ way > -_TOLERANCE
-    )
+    gain = objective(state + way / 2)[0] - height
+    return bool(0.6 * rise - _LEVEL < gain < max(rise, 0) + _LEVEL)
 
 
 def _maximise(
@@ -65,16 +69,18 @@ def _maximise(
 ) -> _End:
     """No step is longer than a radius, in `units`, that doubles while it holds steps back."""
 
-    def at(state: Vector) -> tuple[float, Vector]:
-        height, slope = objective(state, np.minimum(units, np.sqrt(np.abs(np.diag(covariance)))))
-        slope = np.where(units > 0, slope, 0.0)
-        return height if np.isfinite(slope).all() else -np.inf, slope
+    def slope_from(function: Callable[[Vector], Vector]) -> Vector:
+        widths = np.minimum(units, np.sqrt(np.abs(np.diag(covariance))))
+        return np.nan_to_num(np.where(units > 0, function(widths), 0.0), posinf=0, neginf=0)
 
     covariance, radius, stalls = first, 1.0, 0
-    height, slope = at(state)
-    for _ in range(_MOST_STEPS if np.isfinite(height) else 0):
+    height, function = objective(state)
+    if not np.isfinite(height):
+        return _End(state, -np.inf, covariance)
+    slope = slope_from(function)
+    for _ in range(_MOST_STEPS):
         for end in known:
-            if _leads_to(end, state, height, slope, at):
+            if _leads_to(objective, end, state, height, slope):
                 return end
         direction = covariance @ slope
         if stalls > 1 or not (promised := slope @ direction) > (_TOLERANCE if scaled else 0.0):
@@ -82,24 +88,19 @@ def _maximise(
         length = np.abs(direction[units > 0] / units[units > 0]).max()
         rate = min(1.0, radius / length) if scaled else radius / length
         for _ in range(_MOST_TRIES):
-            higher, next_slope = at(state + rate * direction)
+            higher, function = objective(state + rate * direction)
             if higher > height + 1e-4 * rate * promised:
                 break
             rate /= 4
         else:
             break
         # On an exponential's wall, as of a scale that is far too small, a step gains little.
-        for _ in range(_MOST_TRIES):
-            if higher - height < _UPPER_SLOPES or next_slope @ direction < 0.3 * promised:
+        while higher - height > 0.55 * rate * promised and rate * length < _LONGEST * radius:
+            if not (further := objective(state + 3 * rate * direction))[0] > higher:
                 break
-            if not (further := at(state + 4 * rate * direction))[0] > higher:
-                break
-            (higher, next_slope), rate = further, 4 * rate
-        move, change, radius = (
-            rate * direction,
-            slope - next_slope,
-            max(radius / 4, 2 * rate * length),
-        )
+            (higher, function), rate, promised = further, 3 * rate, promised / 3
+        next_slope, radius = slope_from(function), max(radius / 4, 2 * rate * length)
+        move, change = rate * direction, slope - next_slope
         if (bend := move @ change) > 0:
             if not scaled:
                 covariance, scaled = covariance * bend / (change @ covariance @ change), True
@@ -114,29 +115,35 @@ def _maximise(
 
 
 def _tempered(
-    target: Target, slack: Floats, points: Points, widths: Points
-) -> tuple[Floats, Floats]:
-    heights, scores = scores_at(target, points, widths)
-    if not slack.any():
-        return heights, scores
-    left_out = target.prior_scores(points, slack)
-    return heights - left_out[0], scores - left_out[1]
+    target: Target, slack: Floats, points: Points
+) -> tuple[Floats, Callable[[Vector], Floats]]:
+    left_out = target.prior_scores(points, slack) if slack.any() else (0.0, 0.0)
+    if has_few_globals(target):
+        heights = target.log_joints(points)
+        return heights - left_out[
+            0
+        ], lambda widths: _differences(target, points, heights, widths) - left_out[1]
+    heights, scores = target.scores(points)
+    return heights - left_out[0], lambda _: scores - left_out[1]
 
 
 def _at_the_point(
-    target: Target, slack: Floats, point: Vector, widths: Vector
-) -> tuple[float, Vector]:
-    heights, scores = _tempered(target, slack, point[None], widths[None])
-    return float(heights[0]), scores[0]
+    target: Target, slack: Floats, point: Vector
+) -> tuple[float, Callable[[Vector], Vector]]:
+    heights, scores = _tempered(target, slack, point[None])
+    return float(heights[0]), lambda widths: scores(widths)[0]
 
 
-def _smoothed(target: Target, slack: Floats, state: Vector, _: Vector) -> tuple[float, Vector]:
+def _smoothed(
+    target: Target, slack: Floats, state: Vector
+) -> tuple[float, Callable[[Vector], Vector]]:
     """The objective of `laplace.climb`, for group-level parameters that remain."""
     centre, log_width = np.split(state, 2)
     moves = corners(target.dim) * np.exp(log_width)
-    heights, scores = _tempered(target, slack, centre + moves, np.abs(moves))
+    heights, function = _tempered(target, slack, centre + moves)
+    scores = function(np.exp(log_width))
     slope = np.concatenate([scores.mean(axis=0), (scores * moves).mean(axis=0) + 1])
-    return float(heights.mean() + log_width.sum()), slope
+    return float(heights.mean() + log_width.sum()), lambda _: slope
 
 
 def _widths(target: Target, centre: Vector, widths: Vector) -> Vector:

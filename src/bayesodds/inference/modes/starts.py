@@ -25,6 +25,7 @@ class Starts:
     points: Points
     scale: Floats
     log_lost: float = -np.inf
+    heights: Floats | None = None  # of the points, if they are known
 
 
 def _log_lost(target: Target, prior: Floats, heights: Floats) -> float:
@@ -72,6 +73,8 @@ def find_starts(target: Target, rng: np.random.Generator, draw: Draw | None = No
     spread = np.clip(quartiles[1] - quartiles[0], 1e-100, 1e100)
     # Alternate the best with arbitrary ones, which may lie in other basins.
     groups = [ranked, rng.permutation(ranked[ranked < count]), rng.permutation(ranked)]
+    if target.regular:  # far from the prior it has only steep walls, which are slow to climb
+        del groups[-1]
     # And with the prior's outskirts, which few draws reach.
     drawn = ranked[ranked < count]
     remoteness = np.abs((prior[drawn] - quartiles.mean(axis=0)) / spread).max(axis=1)
@@ -81,5 +84,8 @@ def find_starts(target: Target, rng: np.random.Generator, draw: Draw | None = No
     order = order[np.sort(np.unique(order, return_index=True)[1])]
     most = np.where(target.layout.by_coordinate("constrained"), 1.0, 1e12)
     return Starts(
-        points[order], np.minimum(spread, most), _log_lost(target, prior, heights[:count])
+        points[order],
+        np.minimum(spread, most),
+        _log_lost(target, prior, heights[:count]),
+        heights[order],
     )
