@@ -81,6 +81,8 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
     fit = None
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
         yield (weighed := importance.estimate(problem))
+        if isinstance(problem, MarginalProblem) and problem.sharpen():  # far cheaper than chains
+            yield (weighed := importance.estimate(problem))
         fit = weighed.fit
     yield from (smaller.solve(_any) for smaller in marginal_problems(problem, first=False))
     yield from _beyond_importance(problem, fit)

@@ -17,7 +17,7 @@ from bayesodds.inference.rounding_noise import noise_at
 from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import log_mean_exp
-from bayesodds.targets.marginal.lattices import CHUNK
+from bayesodds.targets.marginal.lattices import CHUNK, MOST_NODES
 from bayesodds.targets.marginal.sampled import SampledIntegral
 from bayesodds.targets.marginal.target import Marginal, has_few_globals, with_integral
 from bayesodds.targets.rounding import NOISE
@@ -58,7 +58,23 @@ class MarginalProblem(Problem):
 
     def _choose_rule(self, points: Points) -> SampledIntegral:
         self.report("choosing the nodes for the local parameters")
-        integral = inner_rule.choose_rule(self.marginal, points, self.rng)
+        return self._use(inner_rule.choose_rule(self.marginal, points, self.rng))
+
+    def sharpen(self) -> bool:
+        """Take four times the nodes, if the locals are sampled. Returns whether it could."""
+        landscape, integral = self.landscape, self.marginal.integral
+        if (
+            self.is_exact
+            or 4 * CHUNK * integral.rule.chunks * integral.rule.replicates > MOST_NODES
+        ):
+            return False
+        count = "replicates" if integral.shared else "chunks"
+        rule = integral.rule._replace(**{count: np.int32(4 * getattr(integral.rule, count))})
+        sharper = self._use(integral._replace(rule=rule))
+        self.landscape = replace(landscape, target=with_integral(landscape.target, sharper))
+        return True
+
+    def _use(self, integral: SampledIntegral) -> SampledIntegral:
         self.marginal = replace(self.marginal, target=with_integral(self.marginal.target, integral))
         self.least_cost = integral.cost_with(
             CHUNK * int(integral.rule.chunks * integral.rule.replicates)

@@ -26,6 +26,7 @@ from bayesodds.targets.structure.search import SMALL_GROUP
 
 _SPREADS = (0.0, 0.7, 1.0, 1.4, 2.0, 2.8)
 _TRIALS = 16  # integrals, over a few points
+_QUIET = 0.08  # a variance above which the outer weights may be too uneven to pass
 _STARTS = 16
 _NEAR = 6.0  # standard deviations, within which any rule has nodes
 
@@ -107,6 +108,7 @@ def _has_hidden_mass(
     return bool((other_peak | spike | slab).any())
 
 
+@np.errstate(invalid="ignore")
 def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) -> SampledIntegral:
     """`points` are typical values of the globals, their mode first."""
     integral = marginal.integral
@@ -151,7 +153,7 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
             and best.variance > outer / 4
         ):
             tried = min(finer(*best.choice), key=work)
-            if work(tried) > work(best) and best.variance < MOST_INNER_VARIANCE / 2:
+            if work(tried) > work(best) and best.variance < _QUIET:
                 break
             best = tried
         if not best.variance <= MOST_INNER_VARIANCE:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesodds.inference.modes.mode import corners
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square, Vector
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.marginal.target import has_a_hierarchy, has_few_globals
@@ -176,8 +177,10 @@ def climb(
     best, keys, tempered = None, [], bool(slack.any())
 
     def finish(end: _End, widths: Vector) -> tuple[Vector, Vector, float]:
-        if smooth or tempered or not np.isfinite(end.height):
-            return end.state[:dim], end.state[dim:] if smooth else np.log(widths), end.height
+        if smooth:
+            return end.state[:dim], end.state[dim:], end.height
+        if tempered or not end.height > (best.height if best else -np.inf) - 3 * NEGLIGIBLE_MODE:
+            return end.state, np.log(widths), end.height - dim / 2 + np.log(widths).sum()
         spread = np.sqrt(np.abs(np.diag(end.covariance)))
         found = np.log(_widths(target, end.state, np.where(spread > 0, spread, widths)))
         return end.state, found, end.height - dim / 2 + found.sum()

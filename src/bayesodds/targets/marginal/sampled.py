@@ -32,7 +32,7 @@ from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LocalDraws
 from bayesodds.targets.marginal.lattices import CHUNK, STEPS, Table
 from bayesodds.targets.structure.search import SMALL_GROUP
 
-_USUAL_SPREAD = 1.8
+_USUAL_SPREAD, _REACH = 1.8, 12.0
 _CACHED = 4096  # numbers in an array, from which nodes run quicker in turn than side by side
 _NEWTON_STEPS = 4  # as a rule
 
@@ -76,6 +76,10 @@ def _only_its_gradient(value: Scalar) -> Scalar:
 _only_its_gradient.defjvps(lambda tangent, *_: tangent)
 
 
+def _usual_table(groups: Groups) -> Table:
+    return lattices.table(_USUAL_SPREAD if groups.largest == 1 else 0.0)
+
+
 def _nodes(table: Table, turn: Any, generators: Array, seed: Array) -> Table:
     shifts = (random_bits(seed, generators.shape) >> 48).astype(jnp.int32)
     return Table(*(take(column, (turn * generators + shifts) & (STEPS - 1)) for column in table))
@@ -105,8 +109,7 @@ class SampledIntegral(NamedTuple):
         labels = np.pad(groups.by_local, (0, dim - sparse), constant_values=groups.count)
         order, positions = np.argsort(labels, kind="stable"), np.empty(dim, int)
         positions[order] = np.arange(dim) - np.searchsorted(labels[order], labels[order])
-        table = lattices.table(_USUAL_SPREAD if groups.largest == 1 else 0.0)
-        rule = Rule(table, np.zeros(dim), np.int32(1), np.int32(0), np.uint64(0))
+        rule = Rule(_usual_table(groups), np.zeros(dim), np.int32(1), np.int32(0), np.uint64(0))
         return cls(coupling.conditional, groups, blocks, lattices.generators(positions), rule)
 
     @property
@@ -188,8 +191,18 @@ class SampledIntegral(NamedTuple):
         return lambda number: map_rows(function, (turns[number],), together)
 
     def _smooth(self, terms: Terms, proposal: _Proposal) -> Scalar:
-        """The log integral, less some constants, from one chunk of fixed nodes."""
-        chunk = self._chunks(terms, proposal, jnp.zeros(self.shared), np.uint64(0))(0)
+        """The log integral, less some constants, from one chunk of fixed nodes.
+
+        They are drawn in from the far tails, where an overflow would make the gradient NaN.
+        """
+        nodes, log_widths = _usual_table(self.groups)
+        near = np.abs(nodes) < _REACH
+        table = Table(
+            np.clip(nodes, -_REACH, _REACH), np.minimum(log_widths, log_widths[near].max())
+        )
+        chunk = self._replace(rule=self.rule._replace(table=table))._chunks(
+            terms, proposal, jnp.zeros(self.shared), np.uint64(0)
+        )(0)
         return jax.nn.logsumexp(chunk.log_weights, axis=0).sum() + chunk.rest[0]
 
     def _replicate(
