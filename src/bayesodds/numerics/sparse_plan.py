@@ -168,7 +168,10 @@ def plan_for(
     columns = sparse + left, sparse + right, owners[left], targets
     fills = 0, 0, 0, spare
     updates = Updates(
-        *(np.append(c, f).astype(np.int32)[steps] for c, f in zip(columns, fills, strict=True))
+        *(
+            np.pad(c, (0, 1), constant_values=f).astype(np.int32)[steps]
+            for c, f in zip(columns, fills, strict=True)
+        )
     )
     ends = owners.astype(np.int32), others.astype(np.int32)
     inner = np.append(np.flatnonzero(~at_border), len(keys)).astype(np.int32)
