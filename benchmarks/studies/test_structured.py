@@ -9,6 +9,7 @@ import pytest
 import structured
 from helpers import CONFIGS, assert_right, stored
 from numpyro import factor, sample
+from numpyro.distributions.transforms import AffineTransform
 from scipy import special, stats
 from sensitivity.test_reweighted_surfaces import assert_covers
 from typer.testing import CliRunner
@@ -82,7 +83,7 @@ def test_many_data_sets_past_the_general_limit():
 
 def test_a_stored_run_says_what_was_integrated_out(tmp_path):
     result = bo.compare({"wide": means, "narrow": partial(means, mean_sd=0.1)}, {"y": Y})
-    bo.save_run(result, tmp_path / "run")
+    bo.save_run(tmp_path / "run", result)
     assert (
         bo.load_run(tmp_path / "run").comparison.evidence["wide"].integrated
         == result.evidence["wide"].integrated
@@ -117,6 +118,27 @@ def test_groups_with_a_far_second_mode_are_not_halved():
         result = next(marginal_problems(problem)).solve(importance.estimate)
     assert not result.reliable
     assert "could not be integrated out" in result.failures[0]
+
+
+def test_groups_whose_start_the_data_rule_out_lose_no_mass():
+    def model(y):
+        start = structured.effects(len(y), 0.5, centred=False)
+        sample(
+            "y",
+            dist.TransformedDistribution(
+                dist.LogNormal(0, 0.5),
+                AffineTransform(start[:, None], 1, dist.constraints.positive),
+            ),
+            obs=y,
+        )
+
+    rng = np.random.default_rng(0)
+    y = rng.normal(0, 0.5, (100, 1)) + rng.lognormal(0, 0.5, (100, 4))
+    truth = structured.grouped(y, lambda y, u: stats.lognorm.logpdf(y - u, 0.5), 0.5)
+    with computing():
+        problem = Request("auto", 0, 0.01, "flag").problem(bind(model, {"y": y}), None, print)
+        result = next(marginal_problems(problem)).solve(importance.estimate)
+    assert not result.reliable or abs(result.log_z - truth) < 4 * result.se
 
 
 def test_an_improper_posterior_is_refused_at_any_size():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from bayesodds.inference.rounding_noise import noise_at
 from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import log_mean_exp
+from bayesodds.targets.marginal.integral import LOST
 from bayesodds.targets.marginal.lattices import CHUNK, MOST_NODES
 from bayesodds.targets.marginal.sampled import SampledIntegral
 from bayesodds.targets.marginal.target import Marginal, has_few_globals, with_integral
@@ -26,7 +27,8 @@ from bayesodds.targets.target import Draw, Target
 _LIFT_NANOSECONDS, _LEAST_LIFTS = 1e9, 100
 _LEAST_SEEDS = 256
 _MANY_GAUSSIAN, _MANY_SAMPLED = 30, 100  # parameters
-_CHECKED = 32  # draws
+_CHECKED = 24  # draws
+_BEYOND = 0.3  # of a draw's distance from their mean
 _TYPICAL = 4  # points at which the inner rule is tried
 _MISMATCH = "the model's own density differs from that of the structure which was found in it"
 _DOUBT = "their integral lost its digits or did not converge in a part of the posterior"
@@ -121,15 +123,16 @@ class MarginalProblem(Problem):
         if not np.isfinite(result.log_z):
             return result.checked("inner integral", [_DOUBT])
         whole, every = self.marginal.whole, np.concatenate(self._points_of(result))
-        # Where the integral fails the target has no mass, so look at the draws nearest to that too.
         rows = [
             *range(0, len(every), -(-len(every) // _CHECKED)),
             *every.argmin(0),
             *every.argmax(0),
         ]
-        lifted = self.marginal.lift(
-            every[rows] if every.size else every[:1], self._repeats, self.rng, kept=1
-        )
+        some = every[rows] if every.size else every[:1]
+        lift = partial(self.marginal.lift, count=self._repeats, rng=self.rng, kept=1)
+        # Where the integral fails the target has no mass, and so no draws. Look beyond them too.
+        lifted, beyond = lift(some), lift(some + _BEYOND * (some - every.mean(axis=0)))
+        sound = (lifted.doubt < MOST_DOUBT).all() and (beyond.doubt < LOST).all()
         points, expected = lifted.points[:, 0], lifted.log_joints[:, 0]
         mismatch = np.abs(whole.log_joints(points) - expected) - 1e-11 * np.abs(expected)
         noise = noise_at(whole, points) if whole.may_cancel else 0.0
@@ -138,7 +141,7 @@ class MarginalProblem(Problem):
             "rounding": [NOISY] * noisy,
             "bounds": bounds_failures(whole.layout, points),
             "structure": [_MISMATCH] * (not (mismatch < NOISE).all()),
-            "inner integral": [_DOUBT] * (not (lifted.doubt < MOST_DOUBT).all()),
+            "inner integral": [_DOUBT] * (not sound),
         }
         for name, failures in checks.items():
             if failures or name in result.checks or result.reliable:

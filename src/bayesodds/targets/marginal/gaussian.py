@@ -16,9 +16,7 @@ from bayesodds.numerics.arrays import Scalar, Vector
 from bayesodds.numerics.sparse_cholesky import Factor, relative_error
 from bayesodds.numerics.splitmix import random_uniforms
 from bayesodds.targets.marginal.conditional import Conditional, total
-from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LocalDraws
-
-_LOST = 0.1  # a pivot with such a relative error is only noise
+from bayesodds.targets.marginal.integral import LOG_ROOT_TWO_PI, LOST, LocalDraws
 
 
 class GaussianIntegral(NamedTuple):
@@ -43,7 +41,7 @@ class GaussianIntegral(NamedTuple):
     def log_integral(self, globals_: Vector) -> Scalar:
         mean, factor, peak, error = self._solve(globals_)
         volume = len(mean) * LOG_ROOT_TWO_PI - factor.log_determinant() / 2
-        return jnp.where(error < _LOST, peak + volume, -jnp.inf)
+        return jnp.where(error < LOST, peak + volume, -jnp.inf)
 
     def draw(self, globals_: Vector, seed: Array, count: int) -> LocalDraws:
         mean, factor, peak, error = self._solve(globals_)

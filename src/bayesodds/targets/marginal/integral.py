@@ -9,6 +9,7 @@ from jaxtyping import Float
 from bayesodds.numerics.arrays import Scalar, Vector
 from bayesodds.targets.marginal.conditional import Conditional
 
+LOST = 0.1  # an integral with so much doubt is only noise
 LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
