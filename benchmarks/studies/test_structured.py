@@ -65,6 +65,23 @@ def test_a_surface_over_an_integrated_prior_and_a_global_one():
     assert assert_covers(surface, [[means_log_z(Y, m, s) for s in scales] for m in scales]) > 0.8
 
 
+def test_training_sequences_bounds_and_predictions():
+    models, data = {"wide": means, "narrow": partial(means, mean_sd=0.1)}, {"y": Y}
+    trained = bo.compare(models, data, training=range(10)).evidence["wide"]
+    assert_right(trained, means_log_z(Y) - means_log_z(Y[:10]), truth_error=1e-5)
+    steps = bo.sequential(models, data, looks=8).sel(model="wide")
+    truths = [means_log_z(Y[:rows]) for rows in steps["observations"].values]
+    assert (np.abs(steps["log_z"] - truths) < 4 * steps["se"] + 1e-5).all()
+    pair = {"free": means, "fixed": lambda y: means(y, 0.1)}
+    least = bo.bounds(pair, data, {"mean_sd": (0.5, 5)}).least
+    assert (
+        abs(least.factor.log - means_log_z(Y, 5) + means_log_z(Y, 0.1)) < 4 * least.factor.se + 1e-5
+    )
+    result = bo.compare({"wide": means, "same": means}, data)
+    expected = result.evidence["wide"].draws["u"].mean(axis=(0, 1))
+    np.testing.assert_allclose(result.predict().mean, expected, atol=0.12)
+
+
 def test_given_draws_come_back_and_others_are_refused():
     draws = bo.evidence(means, {"y": Y}).draws
     result = bo.evidence(means, {"y": Y}, posterior=draws, target_se=0.03)
