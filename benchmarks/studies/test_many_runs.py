@@ -10,7 +10,7 @@ from estimators.test_hard_posteriors import solved
 from scipy import stats
 
 import bayesodds as bo
-from bayesodds.inference.modes import multistart
+from bayesodds.inference.modes import effort, multistart
 
 
 def test_a_narrow_prior_peak_that_moves():
@@ -34,7 +34,7 @@ def test_error_bars_of_the_index_cover(method):
 
 
 def test_few_starts_still_find_a_flip_of_signs_and_a_swap_of_labels(monkeypatch):
-    monkeypatch.setattr(multistart, "_ROUND", 1)
+    monkeypatch.setattr(multistart, "effort_for", lambda _: effort.WIDE._replace(starts=1))
     for seed in range(4):
         assert solved("hyperbola, 2", seed=seed).draws["a"].std() > 1
         assert solved("2 far normals, 2", seed=seed).diagnostics["modes"] == 2
