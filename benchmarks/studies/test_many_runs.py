@@ -6,8 +6,8 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from comparison.test_product_space import APART, SEVENTEEN
-from estimators.test_hard_posteriors import solved
 from scipy import stats
+from test_hard_posteriors import solved
 
 import bayesodds as bo
 from bayesodds.inference.modes import effort, multistart

@@ -6,7 +6,7 @@ from itertools import product
 import hard
 import numpy as np
 import pytest
-from estimators.test_hard_posteriors import solved
+from test_hard_posteriors import solved
 
 import bayesodds as bo
 

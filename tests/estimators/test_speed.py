@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from collections import Counter
 
 import numpy as np
@@ -13,6 +14,7 @@ from helpers import CONFIGS, assert_right
 from scipy import stats
 
 import bayesodds as bo
+from bayesodds.numerics import compiling
 
 
 @pytest.mark.quick
@@ -20,6 +22,10 @@ def test_what_is_compiled_ahead_is_what_gets_called(compiled):
     def model(y):
         numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal().expand([13]))), obs=y)
 
+    # An earlier test may have left something compiling on a spare core.
+    idle = threading.Barrier(cores := compiling._pool._max_workers)
+    compiling.side_by_side(lambda _: idle.wait(), range(cores))
+    compiled.clear()
     y = np.linspace(-1, 1, 13)
     assert_right(bo.evidence(model, {"y": y}), stats.norm.logpdf(y, 0, 2**0.5).sum())
     counts = Counter(details["fun_name"] for details in compiled)

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -148,7 +148,7 @@ class _Proposal:
     log_volume: float
 
     @classmethod
-    def at(cls, log_f: LogFunction, peak: Peak, margin: float) -> "_Proposal":
+    def at(cls, log_f: LogFunction, peak: Peak, margin: float) -> Self:
         """Follow the function's skew, flattened by the `margin`, above a heavy-tailed floor."""
         root = _root(peak.place, np.linalg.inv(peak.curvature))
         along = _slices(log_f, peak.place, root)
@@ -156,7 +156,7 @@ class _Proposal:
         return cls.of(peak.place, root, np.logaddexp(flattened, math.log(0.3 * margin**2) + _HEAVY))
 
     @classmethod
-    def of(cls, place: Floats, root: Floats, heights: Floats) -> "_Proposal":
+    def of(cls, place: Floats, root: Floats, heights: Floats) -> Self:
         rise = np.diff(heights) + 1e-30
         masses = np.exp(heights[:, :-1]) * np.diff(_SLICE) * np.expm1(rise) / rise
         total = masses.sum(axis=1, keepdims=True)

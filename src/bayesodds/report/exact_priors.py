@@ -14,6 +14,7 @@ from bayesodds.comparison.summary import are_quantiles
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.densities.truncated_beta import TruncatedBeta
 from bayesodds.frontends.numpyro.distributions import unwrap
+from bayesodds.numerics.quantiles import Common
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 
@@ -31,11 +32,11 @@ _SCIPY: dict[type, tuple[str, Callable[[Any], tuple[Any, ...]]]] = {
     dist.Gamma: ("gamma", lambda d: (d.concentration, 0, 1 / d.rate)),
     dist.InverseGamma: ("invgamma", lambda d: (d.concentration, 0, d.rate)),
     dist.LogNormal: ("lognorm", lambda d: (d.scale, 0, np.e**d.loc)),
-    dist.Beta: ("beta", lambda d: (d.concentration1, d.concentration0)),
-    TruncatedBeta: ("beta", lambda d: (d.a, d.b)),
+    dist.Beta: ("beta", lambda d: (d.concentration1, d.concentration0, 0, 1)),
+    TruncatedBeta: ("beta", lambda d: (d.a, d.b, 0, 1)),
     dist.Dirichlet: (
         "beta",
-        lambda d: (d.concentration, d.concentration.sum(-1, keepdims=True) - d.concentration),
+        lambda d: (d.concentration, d.concentration.sum(-1, keepdims=True) - d.concentration, 0, 1),
     ),
 }
 _CUT = (
@@ -52,9 +53,9 @@ _KNOWN = WeakKeyDictionary[Comparison, dict[Hashable, Sites]]()
 
 
 class Marginal(NamedTuple):
-    """A SciPy distribution, cut to the levels from `below` to `below + mass`."""
+    """A distribution, cut to the levels from `below` to `below + mass`."""
 
-    whole: Any
+    whole: Common
     below: float
     mass: float
 
@@ -116,10 +117,8 @@ def exact_prior(
         return None
     if (found := _sites(comparison, model, draws).get(site)) is None:
         return None
-    from scipy import stats
-
     low, high, *arguments = (float(values[entry]) for values in found[1])
-    whole = getattr(stats, found[0])(*arguments)
+    whole = Common(found[0], (*arguments,))
     prior = Marginal(whole, whole.cdf(low), whole.cdf(high) - whole.cdf(low))
     if not prior.mass > _LEAST_MASS:
         return None

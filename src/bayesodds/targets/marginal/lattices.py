@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import logit, ndtri
 
 STEPS = 2**16
@@ -35,6 +34,8 @@ def table(spread: float) -> Table:
     """
     turns = (np.arange(STEPS) + 0.5) / STEPS
     if not spread:
+        from scipy.optimize import brentq
+
         nodes = ndtri(1 - np.abs(2 * turns - 1))
         # The outermost stand for the whole tail. A long chain would add up an error in the moments.
         outermost = np.abs(nodes) > np.abs(nodes).max() - 1e-6

@@ -205,7 +205,7 @@ class SampledIntegral(NamedTuple):
         )(0)
         return jax.nn.logsumexp(chunk.log_weights, axis=0).sum() + chunk.rest[0]
 
-    def _replicate(
+    def replicate(
         self, globals_: Vector, proposal: _Proposal, number: Any
     ) -> tuple[Callable[[Any], Chunk], Scalar]:
         """Return one replicate's chunks, and the part of its log weight that they leave out."""
@@ -233,7 +233,7 @@ class SampledIntegral(NamedTuple):
         still = jax.lax.stop_gradient(proposal)
 
         def add_replicate(number: Array, total: Scalar) -> Scalar:
-            chunks, log_weight = self._replicate(fixed, still, number)
+            chunks, log_weight = self.replicate(fixed, still, number)
 
             def add(number: Array, state: tuple[ByGroup, Scalar]) -> tuple[ByGroup, Scalar]:
                 chunk = chunks(number)
@@ -287,7 +287,7 @@ class SampledIntegral(NamedTuple):
 
         def add_replicate(number: Array, state: Any) -> Any:
             (values, heights, total), own = state, mix(jnp.uint64(seed + number))
-            chunks, log_weight = integral._replicate(globals_, proposal, number)
+            chunks, log_weight = integral.replicate(globals_, proposal, number)
             new_values, new_heights, log_sum = self._pick(chunks, own, count)
             total = jnp.logaddexp(total, log_sum + log_weight)
             taken = jnp.log(random_uniforms(~own, (count,))) < log_sum + log_weight - total

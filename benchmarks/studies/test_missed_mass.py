@@ -4,13 +4,12 @@ import hard
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-import pytest
-from estimators.test_hard_posteriors import solved
 from helpers import assert_right
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import plate, sample
 from scipy import special, stats
+from test_hard_posteriors import solved
 
 import bayesodds as bo
 from bayesodds.inference.modes import rugged
@@ -58,7 +57,6 @@ def test_every_peak_of_a_wave_is_found(count, seed):
     assert {*np.round(2 * places * count)} >= {*range(2, 2 * count - 1)}
 
 
-@pytest.mark.quick
 def test_a_neck_is_whitened_away():
     found = solved("more predictors than rows, 9")
     assert found.attempts[0].startswith("importance")
