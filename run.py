@@ -1,7 +1,8 @@
 """Run a command in the project's locked environment, setting it up first if need be.
 
 Usage: python run.py COMMAND [ARGUMENT ...]
-It needs only Python 3.11 or later, and writes only .bootstrap/ and .venv/ in this folder.
+It needs only Python, and writes .bootstrap/ and .venv/ in this folder. The command runs on the
+version in .python-version, which uv fetches if this machine lacks it.
 """
 
 import os
@@ -25,12 +26,12 @@ def find_uv() -> Path:
 
 
 def main() -> int:
-    if len(sys.argv) < 2 or sys.version_info < (3, 11):
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
     uv = find_uv()
     environment = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"}
     environment["PATH"] = os.pathsep.join([environment.get("PATH", ""), str(uv.parent)])
-    command = [uv, "run", "--frozen", "--project", ROOT, "--python", sys.executable]
+    command = [uv, "run", "--frozen", "--project", ROOT]
     try:
         return subprocess.run([*command, *sys.argv[1:]], env=environment).returncode
     except KeyboardInterrupt:

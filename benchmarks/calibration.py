@@ -71,7 +71,7 @@ def estimates(make: Callable[[], Problem], method: str, seed: int) -> tuple[floa
     problem = make()
     try:
         found = bo.evidence(problem.model, problem.data, method=method, seed=seed)
-    except (bo.NotApplicableError, bo.UnreliableError):
+    except bo.NotApplicableError, bo.UnreliableError:
         return np.nan, np.nan
     return found.log_z - problem.log_z, found.se
 

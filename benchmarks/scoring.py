@@ -17,7 +17,7 @@ class Coverage(NamedTuple):
     worst: float  # in stated errors
 
     @classmethod
-    def of(cls, misses: Any, errors: Any) -> "Coverage":
+    def of(cls, misses: Any, errors: Any) -> Coverage:
         """An estimate that was refused has a miss of NaN."""
         answered = np.isfinite(np.ravel(misses))
         if not answered.any():

@@ -11,19 +11,16 @@ from bayesodds.frontends.numpyro import traced_function
 from bayesodds.inference.modes import laplace
 from bayesodds.targets import target
 
-# Compiling is most of the suite's time, and these nearly halve it. Newer JAX lacks the first flag.
-if jax.__version_info__ < (0, 11):
-    os.environ.setdefault(
-        "XLA_FLAGS",
-        "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1 "
-        "--xla_cpu_parallel_codegen_split_count=1",
-    )
-    # Each of these compiles anew for every small model, and then hardly runs.
-    for function in (
-        *(laplace.climb, traced_function._rows, sampler._run_block, sampler._locate),
-        *(target._prior_draws, target._log_parts),
-    ):
-        function.effort = "least"
+# Compiling is most of the suite's time.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
+)
+# Each of these compiles anew for every small model, and then hardly runs.
+for function in (
+    *(laplace.climb, traced_function._rows, sampler._run_block, sampler._locate),
+    *(target._prior_draws, target._log_parts),
+):
+    function.effort = "least"
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 20, 20)
 

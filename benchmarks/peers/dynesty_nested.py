@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["dynesty==3.2.0"]
 # ///
 """dynesty's static nested sampler, with its defaults."""

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["jaxns==3.0.0"]
 # ///
 """The nested sampler of jaxns, with its defaults."""

@@ -1,5 +1,5 @@
 # /// script
-# requires-python = ">=3.11"
+# requires-python = ">=3.14"
 # dependencies = ["pymc==5.28.5"]
 # ///
 """PyMC's sequential Monte Carlo with its defaults. One chain is one seed."""

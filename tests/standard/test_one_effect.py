@@ -190,7 +190,7 @@ def test_the_logistic_ab_test(successes, trials):
     beta, psi = np.meshgrid(*[np.arange(-120, 121) * 0.08] * 2, indexing="ij")
     rates = special.expit([beta - psi / 2, beta + psi / 2])
     joint = stats.norm.pdf(beta) * np.prod(
-        [*map(stats.binom.pmf, successes, trials, rates)], axis=0
+        [*map(stats.binom.pmf, successes, trials, rates, strict=True)], axis=0
     )
     posterior = joint * stats.norm.pdf(psi) * 0.08
     found = bo.ab_test(successes, trials)

@@ -27,7 +27,7 @@ class Alternative(StrEnum):
     LESS = "less"
 
 
-def _counted(successes: int | None, trials: str | None) -> "Trials":
+def _counted(successes: int | None, trials: str | None) -> Trials:
     import numpy as np
 
     from bayesodds.io.tables.trials import Trials
@@ -38,8 +38,8 @@ def _counted(successes: int | None, trials: str | None) -> "Trials":
 
 
 def _pose(
-    data: "Trials", shapes: tuple[float, float], null: float | None, alternative: Alternative
-) -> "Proportion":
+    data: Trials, shapes: tuple[float, float], null: float | None, alternative: Alternative
+) -> Proportion:
     if data.groups and null is not None:
         raise InputError("With --group, the null is one shared rate. Omit --null.")
     null = 0.5 if null is None else null
@@ -62,7 +62,7 @@ def _check_figure(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} exists. Choose another --figure, or pass --overwrite.")
 
 
-def _save_figure(test: "Proportion", path: Path, overwrite: bool, sequential: bool) -> None:
+def _save_figure(test: Proportion, path: Path, overwrite: bool, sequential: bool) -> None:
     from bayesodds.report.figures import images
     from bayesodds.report.proportion_run import draw_curves
 

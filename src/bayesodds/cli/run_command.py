@@ -36,7 +36,7 @@ class _Cluster(NamedTuple):
             ) from error
 
 
-def _work(config: "Config", folder: Path, store: Path, cluster: _Cluster, figures: bool) -> "Run":
+def _work(config: Config, folder: Path, store: Path, cluster: _Cluster, figures: bool) -> Run:
     from rich.console import Console
     from rich.text import Text
 

@@ -32,7 +32,7 @@ def command_line(command: str, file: Path | None, *arguments: str, **options: An
 
 
 def save(
-    run: "Run", folder: Path, overwrite: bool, figures: bool, config: bytes | None = None
+    run: Run, folder: Path, overwrite: bool, figures: bool, config: bytes | None = None
 ) -> None:
     from bayesodds.cli.interrupts import deferring_interrupts
     from bayesodds.io.runs.folders import writing_run

@@ -23,7 +23,7 @@ _LOOKS = 100
 _MOST_LISTED = 256
 
 
-def _record(found: "Comparison") -> dict[str, Any]:
+def _record(found: Comparison) -> dict[str, Any]:
     from bayesodds.sensitivity.curve import main_pair
 
     assert found.about is not None

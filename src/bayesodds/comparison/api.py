@@ -51,7 +51,7 @@ def _given_training(whole: Comparison, part: Comparison) -> Comparison:
 
 def _given_index(whole: Comparison, prior_errors: Floats) -> Comparison:
     """Turn estimates of p(data, index) into ones of p(data | index)."""
-    pairs = zip(whole.prior.values(), np.hypot.reduce(prior_errors, axis=1), strict=True)
+    pairs = zip(whole.prior.values(), map(np.hypot.reduce, prior_errors), strict=True)
     evidence = _divided(whole, [Evidence(math.log(chance), error, "") for chance, error in pairs])
     errors = _independent(whole) if whole.errors is None else whole.errors
     return replace(whole, evidence=evidence, errors=errors, prior_errors=prior_errors)

@@ -102,7 +102,7 @@ def _apply(function: Any, draws: _Draws) -> np.ndarray:
         values = np.asarray(function(draws))
         # A lone number may be a constant. A summary such as a mean would lose the spread.
         constant = values.ndim == 0 and function({k: v[:1] for k, v in draws.items()}) == values
-    except (_AbsentError, BayesOddsError):
+    except _AbsentError, BayesOddsError:
         raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"The function failed. {type(error).__name__}: {error}") from error

@@ -1,12 +1,11 @@
 """Hold what is known of each model in arrays, so that there can be a million models."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from bayesodds.estimators.result import Evidence
 from bayesodds.numerics.weights import Floats
 
-Value = TypeVar("Value")
 _MOST_IN_A_DICT = 1024
 
 
@@ -38,7 +37,7 @@ class Listed:
         return self._positions[name]
 
 
-class ByPosition(Mapping[Hashable, Value], Generic[Value]):
+class ByPosition[Value](Mapping[Hashable, Value]):
     """A mapping by model name, whose values are made from the model's position when read."""
 
     def __init__(self, names: Names, make: Callable[[int], Value]) -> None:

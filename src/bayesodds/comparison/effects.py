@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Estimate":
+    def of(cls, draws: np.ndarray) -> Estimate:
         return cls(*np.quantile(draws, [0.5, 0.025, 0.975], method="hazen").tolist())
 
     def cells(self) -> tuple[str, str]:

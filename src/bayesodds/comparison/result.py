@@ -63,7 +63,7 @@ class Comparison(Tabulated, Odds):
             return Effects(meanings=self.about.effects, **stored)
         return effects_of(self, self.about.effects)
 
-    def only(self, *names: Hashable) -> "Comparison":
+    def only(self, *names: Hashable) -> Comparison:
         """Return the comparison of just these models, in this order."""
         self.check_names(names)
         rows = [self.names.position(name) for name in names]
@@ -163,7 +163,7 @@ class Comparison(Tabulated, Odds):
         with computing(self.device):
             return prior_draws(self.runnable()[name], DRAWS, np.random.default_rng(seed))
 
-    def to_datatree(self) -> "DataTree":
+    def to_datatree(self) -> DataTree:
         """Return the averaged draws, the sampler's index and each model's own draws."""
         return tree.whole_tree(self, self.index)
 
@@ -222,6 +222,6 @@ class Comparison(Tabulated, Odds):
         """A result must reach another process even if a model is a lambda."""
         try:
             pickle.dumps(self.models)
-        except (pickle.PicklingError, AttributeError, TypeError):
+        except pickle.PicklingError, AttributeError, TypeError:
             return vars(self) | {"models": {}}
         return vars(self)

@@ -48,7 +48,7 @@ def mix(weights: Sequence[float], sizes: Sequence[int]) -> tuple[np.ndarray, np.
     owners = np.searchsorted(edges, (np.arange(count) + 0.5) / count)
     taken = np.bincount(owners, minlength=len(sizes))
     rows = np.concatenate(
-        [np.arange(n) * size // max(n, 1) for n, size in zip(taken, sizes, strict=True)]
+        [np.arange(n) * size // max(int(n), 1) for n, size in zip(taken, sizes, strict=True)]
     )
     order = np.random.default_rng(0).permutation(count)
     return owners[order], rows[order]

@@ -78,7 +78,8 @@ class Terms:
         if not self.knows(term):
             raise InputError(f"There is no term {term!r}. {suggest(term, self.labels)}")
         variables = read_term(term)
-        having, counted = (self.masks >> self._bits[variables] & 1).astype(bool), True
+        having = (self.masks >> self._bits[variables] & 1).astype(bool)
+        counted = np.ones_like(having)
         if matched:
             lower = contained(self.terms, variables)
             higher = sum(1 << bit for other, bit in self._bits.items() if variables < other)

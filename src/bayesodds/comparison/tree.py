@@ -25,7 +25,7 @@ def shared_sites(odds: Odds) -> list[str]:
     ]
 
 
-def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
+def joint_tree(odds: Odds, index: IndexChain | None) -> DataTree:
     """Return draws of the index and the shared sites together, and the sampler's own index."""
     weights, position = odds.mixture[0], odds.names.position
     parts = [flat_draws(odds.evidence[name]) for name in weights]
@@ -49,7 +49,7 @@ def joint_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
     return tree
 
 
-def whole_tree(odds: Odds, index: IndexChain | None) -> "DataTree":
+def whole_tree(odds: Odds, index: IndexChain | None) -> DataTree:
     """Return the joint tree, with each model's own under `models`: of a formula, the averaged."""
     tree = joint_tree(odds, index)
     names = odds.evidence if odds.terms is None else odds.mixture[0]

@@ -37,7 +37,7 @@ def _floor(problem: Problem, transport: Transport, radius: float) -> tuple[float
     floor, kept, count = float(np.median(log_weights())) - _DEPTH, 0, 0
     while True:
         found = log_weights() > floor
-        kept, count = kept + found.sum(), count + len(found)
+        kept, count = kept + int(found.sum()), count + len(found)
         error = np.sqrt((count - kept) / count / max(kept, 1))
         if error <= problem.goal / 3 or count > problem.budget / 4:
             return floor, _KEPT_MASS * max(kept, 1) / count, error

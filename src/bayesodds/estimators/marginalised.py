@@ -42,7 +42,7 @@ class MarginalProblem(Problem):
     marginal: Marginal
 
     @classmethod
-    def of(cls, whole: Problem, marginal: Marginal) -> "MarginalProblem":
+    def of(cls, whole: Problem, marginal: Marginal) -> MarginalProblem:
         given = whole.model, whole.rng, whole.target_se, whole.posterior, whole.report
         problem = cls(*given, marginal.target, whole=whole, marginal=marginal)
         whole.report(f"integrating out {len(marginal.coordinates):,} local parameters")

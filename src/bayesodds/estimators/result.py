@@ -36,7 +36,7 @@ def variable_names(sites: Iterable[str]) -> list[str]:
     return node_names(re.sub(r"^(chain|draw|.*_dim_\d+)$", r"\1_", site) for site in sites)
 
 
-def tree_of(groups: Mapping[str, Mapping[str, np.ndarray]]) -> "DataTree":
+def tree_of(groups: Mapping[str, Mapping[str, np.ndarray]]) -> DataTree:
     """Return groups of draws shaped (chain, draw, ...) as an ArviZ DataTree."""
     from arviz_base import from_dict
 
@@ -109,7 +109,7 @@ class Evidence:
     checks: tuple[str, ...] = ()
     integrated: dict[str, str] = field(default_factory=dict)
 
-    def checked(self, name: str, failures: Iterable[str]) -> "Evidence":
+    def checked(self, name: str, failures: Iterable[str]) -> Evidence:
         """Return the result with one more check, which passed unless it gives failures."""
         others = tuple(check for check in self.checks if check != name)
         if found := tuple(failures):
@@ -123,13 +123,13 @@ class Evidence:
         """Whether every diagnostic passed and `target_se` was met."""
         return not self.failures
 
-    def to_datatree(self) -> "DataTree":
+    def to_datatree(self) -> DataTree:
         """Return the draws as an ArviZ DataTree, with the estimate in its attributes."""
         if not self.draws:
             raise NotApplicableError("This result has no posterior draws.")
         return self.as_tree()
 
-    def as_tree(self, prior: Mapping[str, Floats] = {}) -> "DataTree":
+    def as_tree(self, prior: Mapping[str, Floats] = {}) -> DataTree:
         """Like `to_datatree`, with any `prior` draws. Without draws it has only the attributes."""
         groups: dict[str, Any] = {"prior": {site: draws[None] for site, draws in prior.items()}}
         groups["prior" if self.method == PRIOR_ONLY else "posterior"] = self.draws

@@ -87,7 +87,7 @@ class Rates(Family):
     def totals(self, data: dict[str, Any], rows: Sequence[int]) -> dict[str, Floats]:
         """Return the counts by (stop, group), after each of these numbers of rows."""
         stops, which = np.unique(rows, return_inverse=True)
-        parts = [*map(slice, [0, *stops], stops)]
+        parts = [*map(slice, [0, *stops], stops, strict=False)]
         group, count = data["group"] * bool(self.groups), len(self.sites)
         return {
             name: np.cumsum([np.bincount(group[p], data[name][p], count) for p in parts], 0, float)[

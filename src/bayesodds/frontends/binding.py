@@ -28,11 +28,11 @@ class BoundModel:
     edits: Edits = field(default_factory=Edits)
     snapshot: Any = None  # of the model as it was fitted, if it has been
 
-    def edited(self, **edits: Any) -> "BoundModel":
+    def edited(self, **edits: Any) -> BoundModel:
         """Return the model with some sites changed. A closed form then no longer holds."""
         return replace(self, family=None, snapshot=None, edits=self.edits._replace(**edits))
 
-    def setting(self, values: Mapping[str, Any]) -> "BoundModel":
+    def setting(self, values: Mapping[str, Any]) -> BoundModel:
         """Return the model with other values for some data, hyperparameters or weights."""
 
         def updated(old: Mapping[str, Any]) -> dict[str, Any]:

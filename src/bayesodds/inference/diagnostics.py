@@ -97,7 +97,7 @@ def replicate_error(log_terms: Floats) -> float:
     if not np.isfinite(means.max()):
         return float("inf")
     ratios = np.exp(means - log_mean_exp(means))
-    spread = widening(len(means)) * ratios.std(ddof=1) / np.sqrt(len(means))
+    spread = float(widening(len(means)) * ratios.std(ddof=1) / np.sqrt(len(means)))
     # Where Sobol points gain little, a spread below that of independent draws is mostly luck.
     if spread > 0.5 * (independent := independent_error(log_terms)):
         spread = max(spread, 0.9 * independent)

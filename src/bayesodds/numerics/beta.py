@@ -45,7 +45,7 @@ class BetaKernel(NamedTuple):
     @classmethod
     def of(
         cls, a: ArrayLike, b: ArrayLike, bounds: tuple[ArrayLike, ArrayLike] | None = None
-    ) -> "BetaKernel":
+    ) -> BetaKernel:
         """Locate the peak of the kernel with shapes a and b."""
         a, b = jnp.asarray(a, float), jnp.asarray(b, float)
         peak, rest = a / (a + b), b / (a + b)

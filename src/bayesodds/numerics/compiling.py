@@ -17,12 +17,12 @@ import numpy as np
 
 from bayesodds.numerics.scope import find_device
 
-# Later versions have only the newer emitters, which take twice as long.
-_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# Programs compile side by side already, so splitting each one over the cores only adds work.
+_UNSPLIT = {"xla_cpu_parallel_codegen_split_count": 1}
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "full": {},
-    "quick": _OLD_EMITTERS | {"xla_backend_optimization_level": 1},
-    "least": _OLD_EMITTERS | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
+    "full": _UNSPLIT,
+    "quick": _UNSPLIT | {"xla_backend_optimization_level": 1},
+    "least": _UNSPLIT | {"xla_backend_optimization_level": 0},  # runs about 4 times slower
 }
 _THREADS = "bayesodds"
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), _THREADS)

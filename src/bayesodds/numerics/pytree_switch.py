@@ -28,7 +28,7 @@ class PytreeSwitch(NamedTuple):
     place: Any
 
     @classmethod
-    def of(cls, items: Sequence[Any]) -> "PytreeSwitch":
+    def of(cls, items: Sequence[Any]) -> PytreeSwitch:
         alike: dict[Any, list[int]] = {}
         for index, item in enumerate(items):
             alike.setdefault(_kind(item), []).append(index)

@@ -17,7 +17,7 @@ def find_device(name: str) -> jax.Device:
     if name not in DEVICES:
         raise InputError(f"Unknown device {name!r}. {suggest(name, DEVICES)}")
     if name == "auto":
-        default = jax.config.jax_default_device  # type: ignore[attr-defined]
+        default = jax.config.jax_default_device
         return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
     try:
         return jax.local_devices(backend=name)[0]

@@ -83,7 +83,7 @@ class Factor(NamedTuple):
     root: Square
 
     @classmethod
-    def of(cls, plan: Plan, values: Array) -> "Factor":
+    def of(cls, plan: Plan, values: Array) -> Factor:
         """A negative pivot changes its sign, which turns a Newton step uphill."""
         values, end = _in_turn(_eliminate, values, plan.updates), plan.sparse + plan.edges
         pivots = jnp.abs(values[: plan.sparse]) + _TINY

@@ -66,7 +66,7 @@ class Proportion:
     def factor(self) -> BayesFactor:
         return self.comparison.bayes_factor(*self.models)
 
-    def robustness(self) -> "Dataset":
+    def robustness(self) -> Dataset:
         """Return the surface over concentrations a + b round the prior's own, at its mean."""
         from bayesodds.sensitivity.api import sweep
 
@@ -75,7 +75,7 @@ class Proportion:
         surface = sweep(self.comparison, over={"concentration": sizes})
         return surface.rename(concentration="prior concentration")
 
-    def sequence(self) -> "Dataset":
+    def sequence(self) -> Dataset:
         """Return the surface over the numbers of trials, in the order of the rows."""
         from bayesodds.sensitivity.api import sequential
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 
-def _surfaces(test: Proportion, sequential: bool) -> dict[str, "Dataset"]:
+def _surfaces(test: Proportion, sequential: bool) -> dict[str, Dataset]:
     surfaces = {"sweep": test.robustness()}
     if sequential and len(test.data.trials) > 1:  # a single row has no order
         surfaces["sequential"] = test.sequence()
@@ -48,7 +48,7 @@ def as_run(test: Proportion, about: dict[str, Any], sequential: bool) -> Run:
     return run
 
 
-def draw_curves(test: Proportion, sequential: bool) -> "Figure":
+def draw_curves(test: Proportion, sequential: bool) -> Figure:
     from bayesodds.report import plots
     from bayesodds.report.figures import panels
 

@@ -266,7 +266,7 @@ def save_run(
     folder: str | PathLike[str],
     comparison: Comparison,
     *,
-    surfaces: Mapping[str, "Dataset"] | None = None,
+    surfaces: Mapping[str, Dataset] | None = None,
     bounds: Bounds | None = None,
     averages: Mapping[str, Averaged] | None = None,
     figures: bool = True,

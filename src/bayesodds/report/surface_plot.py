@@ -33,7 +33,7 @@ def _scale(values: np.ndarray) -> Any:
     return "log" if is_logarithmic(values) and uneven else "linear"
 
 
-def _axis_label(coordinate: "DataArray") -> str:
+def _axis_label(coordinate: DataArray) -> str:
     of_a_model = str(coordinate.name).endswith(PRIOR_PROBABILITY)
     return label(
         coordinate.attrs.get("meaning", coordinate.name) if of_a_model else coordinate.name
@@ -50,7 +50,7 @@ def _edges(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[:1], middles, values[-1:]])
 
 
-def _curves(ax: Axes, values: "DataArray", margins: "DataArray") -> None:
+def _curves(ax: Axes, values: DataArray, margins: DataArray) -> None:
     leading, axis = values.dims
     x, names = values[axis].values, values[leading].values[:_MOST_CURVES]
     dots: dict[str, Any] = (
@@ -106,7 +106,7 @@ def _mark_levels(ax: Axes) -> None:
                 )
 
 
-def _heat_map(ax: Axes, values: "DataArray", title: str) -> None:
+def _heat_map(ax: Axes, values: DataArray, title: str) -> None:
     (x, y), heights = (
         (values[dim].values for dim in values.dims),
         np.ma.masked_invalid(values.values.T),

@@ -38,7 +38,7 @@ def sweep(
     store: str | PathLike[str] | None = None,
     device: str = "auto",
     progress: Callable[[str], None] | None = None,
-) -> "Dataset":
+) -> Dataset:
     """Compare models at every combination of the values in `over`.
 
     Args:
@@ -87,7 +87,7 @@ def sequential(
     over: Mapping[Any, Any] | None = None,
     device: str = "auto",
     **options: Any,
-) -> "Dataset":
+) -> Dataset:
     """Return the surface after each row of the data, along the axis "observations".
 
     `first_above` is the first number of rows at which the Bayes factor exceeds `threshold`, and
@@ -120,7 +120,7 @@ def random_splits(
     over: Mapping[Any, Any] | None = None,
     device: str = "auto",
     **options: Any,
-) -> "Dataset":
+) -> Dataset:
     """Return the surface after training on `size` random rows, along the axis "split".
 
     `log_bf_mean` and `log_bf_sd` are the mean and the spread over the splits, and `log_bf_mean_se`

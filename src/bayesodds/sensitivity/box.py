@@ -31,7 +31,7 @@ class Box(NamedTuple):
     logarithmic: Any
 
     @classmethod
-    def of(cls, axes: list[Axis]) -> "Box":
+    def of(cls, axes: list[Axis]) -> Box:
         if not 1 <= len(axes) <= MAX_AXES:
             raise InputError(f"within must name 1 to {MAX_AXES} hyperparameters.")
         for axis in axes:
@@ -56,7 +56,7 @@ class Box(NamedTuple):
 
 
 @np.errstate(invalid="ignore")
-def crossings(box: Box, names: list[str], log_bf: Floats, errors: Floats) -> "Dataset":
+def crossings(box: Box, names: list[str], log_bf: Floats, errors: Floats) -> Dataset:
     """Return where each line of an even grid crosses each level, by linear interpolation."""
     from xarray import Dataset
 

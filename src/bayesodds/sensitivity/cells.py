@@ -26,7 +26,7 @@ class Cells:
     def at(self, cells: Any) -> dict[str, Any]:
         return {name: column[cells] for name, column in self.values.items()}
 
-    def only(self, cells: np.ndarray) -> "Cells":
+    def only(self, cells: np.ndarray) -> Cells:
         return replace(self, values=self.at(cells), places=self.places[cells])
 
     def nearest(self, others: Any, cells: np.ndarray) -> np.ndarray:

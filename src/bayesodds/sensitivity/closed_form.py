@@ -39,7 +39,7 @@ class _FamilyFormula:
         return (self._fixed,), (self._function, self._counted)
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], leaves: tuple[Any, ...]) -> "_FamilyFormula":
+    def tree_unflatten(cls, static: tuple[Any, ...], leaves: tuple[Any, ...]) -> _FamilyFormula:
         return cls(*static, *leaves)
 
 

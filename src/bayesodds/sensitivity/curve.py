@@ -28,7 +28,7 @@ def main_pair(comparison: Comparison) -> Comparison:
     return comparison.only(next(having, names[0]), null)
 
 
-def robustness(comparison: Comparison) -> "Dataset":
+def robustness(comparison: Comparison) -> Dataset:
     """Return the `sweep` of a ready-made test over 1/16 to 8 times its prior's scale.
 
     Of several models, it is of the most probable one against the null.

@@ -98,7 +98,8 @@ class _Variable(BackendArray):
     def __init__(
         self, read: Callable[[slice, Key], np.ndarray], shape: tuple[int, ...], dtype: type
     ) -> None:
-        self._read, self.shape, self.dtype = read, shape, np.dtype(dtype)
+        self._read, self.shape = read, shape
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     def _basic(self, key: tuple[Any, ...]) -> np.ndarray:
         slices = [k if isinstance(k, slice) else slice(k, k + 1 or None) for k in key]
@@ -152,5 +153,5 @@ class _Backend(BackendEntrypoint):
 
 def to_dataset(surface: Surface) -> xr.Dataset:
     """A small surface is worked out at once. A large one costs memory only for what is read."""
-    dataset = xr.open_dataset(surface, engine=_Backend)  # type: ignore[arg-type]
+    dataset = xr.open_dataset(surface, engine=_Backend)
     return dataset.load() if dataset["log_z"].size <= _MOST_LOADED else dataset

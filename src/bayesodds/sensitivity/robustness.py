@@ -32,8 +32,8 @@ class Bounds(Tabulated):
 
     least: Extreme
     greatest: Extreme
-    crossings: "Dataset"
-    surface: "Dataset"
+    crossings: Dataset
+    surface: Dataset
 
     @property
     def reliable(self) -> bool:

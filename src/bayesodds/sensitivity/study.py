@@ -179,7 +179,7 @@ class Study:
         training: Any = None,
         row_by_row: bool = False,
         looks: int | None = None,
-    ) -> "Dataset":
+    ) -> Dataset:
         from bayesodds.sensitivity.dataset import Part, Surface, to_dataset
 
         check_cells(axes)

@@ -49,7 +49,7 @@ class Tabulation:
             table = np.column_stack([values[name] for name in names])
             _, first, inverse = np.unique(table, axis=0, return_index=True, return_inverse=True)
             levels[names], places[names] = {n: values[n][first] for n in names}, inverse.ravel()
-        count = sum(place.max() + 1 for place in places.values())
+        count = sum(int(place.max()) + 1 for place in places.values())
         together = min(len(next(iter(values.values()))), _MOST_CELLS)
         if count < together / 4 and density.size.array > FUSED:
             self.integrand, self._cells = Partial(_look_up, density, jax.device_put(levels)), places

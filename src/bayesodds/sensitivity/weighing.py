@@ -54,7 +54,7 @@ class Plan(NamedTuple):
     points: int
 
     @classmethod
-    def within(cls, size: Size, most_cells: int, most_points: int) -> "Plan":
+    def within(cls, size: Size, most_cells: int, most_points: int) -> Plan:
         """`size` is that of the work for one cell at one point."""
         together = 8 * batch_size(16 * size.array, 8 * size.factorisation)
         cells = padded(min(most_cells, max(together // 4, 1)))

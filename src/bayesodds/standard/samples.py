@@ -61,7 +61,7 @@ def complete(columns: Mapping[str, Any]) -> tuple[list[Floats], list[str]]:
     if len({len(sample) for sample in samples}) > 1:
         lengths = " and ".join(f"{len(sample):,}" for sample in samples)
         raise InputError(f"{' and '.join(columns)} must be equally long, not {lengths}.")
-    kept = ~np.isnan(samples).any(axis=0)
+    kept = ~np.isnan(np.array(samples)).any(axis=0)
     return [sample[kept] for sample in samples], dropped(kept, " and ".join(columns))
 
 

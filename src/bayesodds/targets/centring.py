@@ -38,7 +38,7 @@ class Centring(NamedTuple):
     pull: Vector
 
     @classmethod
-    def as_written(cls, dim: int) -> "Centring":
+    def as_written(cls, dim: int) -> Centring:
         return cls(np.zeros(dim, bool), np.zeros(dim), np.zeros(dim))
 
     def affine(self, location: Any, scale: Any, xp: Any = jnp) -> tuple[Any, Any]:

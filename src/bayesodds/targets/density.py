@@ -21,7 +21,7 @@ class Density(NamedTuple):
     prior_shape: PriorShape
     site_priors: Array
 
-    def with_volume(self, log_volume: Array) -> "Density":
+    def with_volume(self, log_volume: Array) -> Density:
         """Return the density after a further change of coordinates with this log Jacobian."""
         parts = ("log_joint", "log_prior", "log_jacobian")
         return self._replace(**{part: getattr(self, part) + log_volume for part in parts})

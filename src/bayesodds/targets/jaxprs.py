@@ -9,7 +9,7 @@ from jax.extend import core
 
 JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
-CALLS = ("jit", "pjit", "closed_call", "checkpoint", "remat2", *CUSTOM_DERIVATIVES)
+CALLS = ("jit", "closed_call", "checkpoint", "remat2", *CUSTOM_DERIVATIVES)
 # These only move numbers about.
 REARRANGING = (
     *("broadcast_in_dim", "concatenate", "convert_element_type", "copy", "copy_p", "dynamic_slice"),

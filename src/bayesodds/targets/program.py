@@ -126,7 +126,7 @@ class Program:
     narrow: bool = field(metadata={"static": True})  # some constant is a float32 NumPy array
 
     @classmethod
-    def trace(cls, function: Callable[..., Any], *examples: Any) -> "Program":
+    def trace(cls, function: Callable[..., Any], *examples: Any) -> Program:
         """Trace `function` on arguments shaped like `examples`."""
         # A new lambda, because JAX would otherwise hand back a stale trace of `function`.
         closed, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
@@ -135,7 +135,7 @@ class Program:
             closed = jax.make_jaxpr(partial(in_float64, closed))(*jax.tree.leaves(examples))
         fingerprint = hashlib.sha256("|".join(_describe(closed.jaxpr)).encode()).hexdigest()
         jaxpr: Any = closed.jaxpr
-        if getattr(jaxpr, "consts", None):  # newer JAX keeps them on the jaxpr itself
+        if getattr(jaxpr, "consts", None):  # they are passed as arguments instead
             jaxpr = jaxpr.with_consts([])
         code = _Code(fingerprint, jax.tree.structure(shapes), jaxpr)
         # Copies, or the user's own 32-bit code would later be handed our 64-bit constants.

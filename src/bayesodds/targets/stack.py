@@ -33,7 +33,7 @@ class Stack:
     changed: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, target: Target, each: Mapping[str, np.ndarray]) -> "Stack | None":
+    def of(cls, target: Target, each: Mapping[str, np.ndarray]) -> Stack | None:
         """Return None if the model needs some of these as plain values."""
         if not each.keys() <= {*target.names}:
             return None
@@ -43,7 +43,7 @@ class Stack:
     def __len__(self) -> int:
         return len(next(iter(self.changed.values())))
 
-    def __getitem__(self, rows: Any) -> "Stack":
+    def __getitem__(self, rows: Any) -> Stack:
         return Stack(self.target, {place: values[rows] for place, values in self.changed.items()})
 
     def map(self, function: Callable[..., Any], points: int, shared: Any, *own: Any) -> Any:

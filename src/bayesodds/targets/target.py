@@ -88,7 +88,7 @@ class Target:
         layout: Layout,
         arguments: list[Any],
         names: tuple[Any, ...],
-    ) -> "Target":
+    ) -> Target:
         """`forwards` is a traced `PriorSampler`. Nothing is compiled or evaluated yet."""
         centring = Centring.as_written(layout.dim)
         program = Program.trace(density, arguments, centring, np.zeros(layout.dim))
@@ -120,7 +120,7 @@ class Target:
             plain=plain,
         )
 
-    def wrapped(self, wrapper: Callable[[Callable[[Point], Density], Point], Density]) -> "Target":
+    def wrapped(self, wrapper: Callable[[Callable[[Point], Density], Point], Density]) -> Target:
         """Return the target whose density is `wrapper(this density, point)`.
 
         Changes of coordinates are made so, and the model knows nothing of them.

@@ -36,7 +36,7 @@ class ComponentState(NamedTuple):
     height: Float[Any, "*batch"]
     log_ratio: Float[Any, "*batch"]
 
-    def unless(self, condition: Array, other: "ComponentState") -> "ComponentState":
+    def unless(self, condition: Array, other: ComponentState) -> ComponentState:
         """Return this state, or the other where the condition holds."""
 
         def choose(mine: Array, theirs: Array) -> Array:

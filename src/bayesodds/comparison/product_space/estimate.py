@@ -159,7 +159,7 @@ def run(
     sampler = Sampler(KERNELS[method], pilot_runs, rng)
     index, failures = _sample(sampler, pilots, pilot_runs[0].problem.goal, report)
     shifts, errors, _ = _combine(sampler.shares, list(pilots.values()))
-    sizes = np.hypot.reduce(errors, axis=1)
+    sizes = np.linalg.norm(errors, axis=1)
     disagreement = max(np.abs(shifts) / np.hypot(sizes, [found.se for found in pilots.values()]))
     if disagreement > AGREEMENT and not failures:
         failures.append(

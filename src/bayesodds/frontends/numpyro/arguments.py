@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,8 +18,6 @@ from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.trace_signature import TraceSignature, trace_signature
 from bayesodds.frontends.numpyro.user_handlers import AsTheUserMeans
 from bayesodds.targets.rounding import UNTESTED
-
-T = TypeVar("T")
 
 _MOST_SEARCHED = 64
 # Which arguments worked last time, by model and argument types. Only ever a first guess.
@@ -50,7 +48,7 @@ def _traceable(leaf: Any, is_hyperparameter: bool) -> Any:
     return leaf if numeric or isinstance(leaf, jax.Array) else None
 
 
-def _first_to_run(
+def _first_to_run[T](
     run: Callable[[frozenset[int]], T], choices: list[frozenset[int]]
 ) -> tuple[T, frozenset[int]]:
     failures = []
@@ -88,7 +86,7 @@ def _code_of(function: Any, depth: int = 4) -> Any:
     return getattr(function, "__code__", type(function)), *inner
 
 
-def trace_with_arguments(
+def trace_with_arguments[T](
     bound: BoundModel, trace: Callable[[Call], T], sketch: Callable[..., Any], *examples: Any
 ) -> T:
     """Return `trace(call)` with as many arguments traced as the model allows.

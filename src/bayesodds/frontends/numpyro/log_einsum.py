@@ -22,7 +22,7 @@ def einsum(equation: str, *operands: Array) -> Array:
         ordered = jnp.transpose(operand, [own.index(c) for c in letters if c in own])
         return jnp.expand_dims(ordered, [k for k, c in enumerate(letters) if c not in own])
 
-    terms = reduce(jnp.add, map(aligned, inputs.split(","), operands))
+    terms = reduce(jnp.add, map(aligned, inputs.split(","), operands, strict=True))
     summed = tuple(range(len(output), len(letters)))
     top = jax.lax.stop_gradient(terms.max(summed, keepdims=True))
     total = jnp.exp(terms - jnp.where(top == -jnp.inf, 0.0, top)).sum(summed)

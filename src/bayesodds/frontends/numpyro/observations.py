@@ -31,7 +31,7 @@ class Tally(NamedTuple):
     counts: Floats
 
     @classmethod
-    def of(cls, parts: list[tuple[Any, Any]]) -> "Tally":
+    def of(cls, parts: list[tuple[Any, Any]]) -> Tally:
         values, counts = (np.concatenate([[], *(np.ravel(p[k]) for p in parts)]) for k in (0, 1))
         distinct, places = np.unique(values[counts > 0], return_inverse=True)
         return cls(distinct, np.bincount(places, counts[counts > 0]).astype(float))
@@ -40,7 +40,7 @@ class Tally(NamedTuple):
     def total(self) -> float:
         return float(self.counts.sum())
 
-    def matches(self, other: "Tally") -> bool:
+    def matches(self, other: Tally) -> bool:
         """Compare quantiles, so that values which differ only by rounding to float32 match."""
         if not np.isclose(self.total, other.total, rtol=1e-12):
             return False

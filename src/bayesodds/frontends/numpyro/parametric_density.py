@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +21,9 @@ from bayesodds.targets.program import Size
 from bayesodds.targets.target import Target, zero_if_nan
 
 _STATIC = {"static": True}
-Traced = TypeVar("Traced", Target, TracedFunction)
 
 
-def turned(traced: Traced, values: Mapping[str, Any]) -> Traced:
+def turned[Traced: (Target, TracedFunction)](traced: Traced, values: Mapping[str, Any]) -> Traced:
     """Return the target or traced function with other values for the arguments that it names."""
     arguments = [
         values[name].astype(old.dtype) if name in values else old

@@ -105,7 +105,9 @@ class Terms:
 def _is_cut(values: Floats, least_inside: int) -> bool:
     inside = values[values > values.max() - _CUT_DEPTH]
     flat = not len(inside) or np.ptp(inside) < 1e-9
-    return flat and least_inside <= len(inside) < len(values) and len({*values}) <= _MOST_LEVELS
+    return (
+        bool(flat) and least_inside <= len(inside) < len(values) and len({*values}) <= _MOST_LEVELS
+    )
 
 
 def prior_factors(bound: BoundModel, target: Target) -> list[str]:

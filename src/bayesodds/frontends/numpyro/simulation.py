@@ -36,10 +36,10 @@ class Row(NamedTuple):
     given: dict[str, Any]
 
     @classmethod
-    def many(cls, count: int, given: dict[str, Floats], rng: np.random.Generator) -> "Row":
+    def many(cls, count: int, given: dict[str, Floats], rng: np.random.Generator) -> Row:
         return cls(rng.integers(2**63, size=count), given)
 
-    def at(self, index: Any) -> "Row":
+    def at(self, index: Any) -> Row:
         return Row(self.seed[index], {name: values[index] for name, values in self.given.items()})
 
 

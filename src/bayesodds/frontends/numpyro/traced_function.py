@@ -29,7 +29,7 @@ class TracedFunction:
     @classmethod
     def trace(
         cls, bound: BoundModel, function: Callable[[Call, list[Any], Any], Any], example: Any
-    ) -> "TracedFunction":
+    ) -> TracedFunction:
         """Trace `function(call, arguments, row)` for rows shaped like `example`."""
 
         def trace(call: Call) -> TracedFunction:

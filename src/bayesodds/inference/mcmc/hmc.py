@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
         shortening = jnp.minimum(1.0, 4 * jitter[1:])
         return leaps, jnp.tensordot(shortening, jnp.minimum(self.step, duration / leaps), 0)
 
-    def adapted(self, accepted: Array, iteration: Array) -> "Tuning":
+    def adapted(self, accepted: Array, iteration: Array) -> Tuning:
         """Return the tuning after an iteration with this mean acceptance rate."""
         change = self.gain * (accepted - self.acceptance) / jnp.sqrt(1 + iteration / 4)
         return self._replace(step=jnp.minimum(self.step * jnp.exp(change), 1.0))

@@ -23,7 +23,7 @@ def _slack(layout: Layout, starts: int) -> Floats:
     sizes = np.array([latent.size for latent in layout.latents])
     limits = np.roll(np.unique(sizes), 1)[:starts]
     rungs, turns = np.divmod(np.arange(starts), len(limits))
-    powers = np.geomspace(_LOOSEST, _TIGHTEST, max(rungs[-1] + 1, 4))[rungs]
+    powers = np.geomspace(_LOOSEST, _TIGHTEST, max(int(rungs[-1]) + 1, 4))[rungs]
     return (1 - powers[:, None]) * (sizes <= limits[turns, None])
 
 

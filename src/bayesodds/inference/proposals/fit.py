@@ -94,5 +94,5 @@ def fit_parts(
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
             return _fit(layout, first, second, worth, walled)
-    except (np.linalg.LinAlgError, FloatingPointError):
+    except np.linalg.LinAlgError, FloatingPointError:
         return None

@@ -21,7 +21,7 @@ class Gaussian(NamedTuple):
     log_volume: Scalar
     tails: Tails | None = None
 
-    def with_heavy_tails(self) -> "Gaussian":
+    def with_heavy_tails(self) -> Gaussian:
         dim = self.centre.shape[-1]
         return self._replace(tails=Tails.suited_to(dim, np.zeros(dim), 0.0))
 
@@ -34,7 +34,7 @@ class Gaussian(NamedTuple):
         z, log_slopes = (z, 0.0) if self.tails is None else self.tails.inverse(z)
         return z, self.log_volume + log_slopes
 
-    def fitted(self, _: Layout, draws: Scored) -> "Gaussian":
+    def fitted(self, _: Layout, draws: Scored) -> Gaussian:
         """The draws' error for this Gaussian's own known moments is a control variate."""
         z = (draws.points - self.centre) @ self.unfactor.T
         own = -(z**2).sum(axis=1) / 2 - locate.function(self.with_heavy_tails(), draws.points)[1]

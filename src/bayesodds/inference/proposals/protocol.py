@@ -23,7 +23,7 @@ class Scored(NamedTuple):
     scores: Rows
     log_weights: PerDraw
 
-    def usable(self) -> "Scored":
+    def usable(self) -> Scored:
         """Give no weight to draws that overflowed or hardly count, and make them finite."""
         xp = namespace(*self)
         good = xp.isfinite(self.points).all(axis=1) & (xp.abs(self.scores) < 1e100).all(axis=1)

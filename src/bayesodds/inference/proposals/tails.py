@@ -28,7 +28,7 @@ class Tails(NamedTuple):
     onsets: Vector
 
     @classmethod
-    def suited_to(cls, global_count: int, distortions: Vector, funnelling: Any) -> "Tails":
+    def suited_to(cls, global_count: int, distortions: Vector, funnelling: Any) -> Tails:
         """Thicken the tails as far as the fit's departures from a Gaussian suggest.
 
         `distortions` has one for each coordinate, and `funnelling` is how much the scales follow

@@ -42,7 +42,7 @@ class Transport(NamedTuple):
     log_volume: Scalar
     tails: Tails | None = None
 
-    def with_heavy_tails(self) -> "Transport":
+    def with_heavy_tails(self) -> Transport:
         xp = namespace(self.order)
         scaling = xp.linalg.norm(self.globals.log_scale[1:], axis=0)
         distortions = xp.concatenate(
@@ -96,7 +96,7 @@ class Transport(NamedTuple):
             log_jacobian += log_stretch
         return z, log_jacobian
 
-    def fitted(self, layout: Layout, draws: Scored) -> "Transport":
+    def fitted(self, layout: Layout, draws: Scored) -> Transport:
         """Draws that are too few or degenerate leave the transport as it is."""
         parts = fit_parts(layout, draws, draws, worth=1.0)
         return self if parts is None else assemble(*parts)

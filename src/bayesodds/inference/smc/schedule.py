@@ -81,7 +81,7 @@ class Pilot:
             with np.errstate(all="raise", under="ignore"):
                 factor, unfactor = whiten(moves, scores, np.full(count, 1 / count))
                 forces, axes = np.linalg.eigh((scores @ factor).T @ (scores @ factor) / count)
-        except (np.linalg.LinAlgError, FloatingPointError):
+        except np.linalg.LinAlgError, FloatingPointError:
             return
         # Between separated modes the spread overstates how far a particle can move.
         excess = np.sqrt(np.maximum(forces / (1 + np.sqrt(len(forces) / count)) ** 2, 1.0))

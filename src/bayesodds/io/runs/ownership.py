@@ -47,6 +47,6 @@ def own_record(folder: Path) -> dict[str, Any] | None:
             and all(isinstance(name, str) for name in record["files"])
             and isinstance(record.get("digests", {}), dict)
         )
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         return None
     return record if ours else None

@@ -19,7 +19,7 @@ def refusing_damage(folder: Path) -> Iterator[None]:
     """Turn whatever a spoilt file raises into one refusal."""
     try:
         yield
-    except (BayesOddsError, ImportError, PermissionError):
+    except BayesOddsError, ImportError, PermissionError:
         raise
     except Exception as error:
         raise InputError(

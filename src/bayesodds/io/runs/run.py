@@ -30,7 +30,7 @@ class Run:
     averages: dict[str, Averaged] = field(default_factory=dict)
     predictions: dict[str, Averaged] = field(default_factory=dict)
     predictive_densities: dict[str, PredictiveDensity] = field(default_factory=dict)
-    surfaces: dict[str, "Dataset"] = field(default_factory=dict)
+    surfaces: dict[str, Dataset] = field(default_factory=dict)
     summaries: dict[str, dict[str, Any]] = field(default_factory=dict)
     bounds: Bounds | None = None
     errors: list[str] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Run:
     definitions: dict[Hashable, dict[str, Any]] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
 
-    def add_surface(self, name: str, surface: "Dataset") -> None:
+    def add_surface(self, name: str, surface: Dataset) -> None:
         self.surfaces[name], self.summaries[name] = surface, summarise(surface)
 
     def add_robustness(self) -> None:

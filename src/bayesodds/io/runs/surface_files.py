@@ -20,7 +20,7 @@ MAX_CSV_ROWS = 2_000_000
 _PIECE_SIZE = 2**20  # cells x models
 
 
-def pieces(surface: "Dataset") -> Iterator[tuple[tuple[slice, ...], "Dataset"]]:
+def pieces(surface: Dataset) -> Iterator[tuple[tuple[slice, ...], Dataset]]:
     """Yield slices of the axes, and the part of the surface that they cut out."""
     models, *shape = surface["log_z"].shape
     for tile in tiles_of(tuple(shape), max(_PIECE_SIZE // models, 1)):
@@ -28,11 +28,11 @@ def pieces(surface: "Dataset") -> Iterator[tuple[tuple[slice, ...], "Dataset"]]:
         yield key, surface.isel(dict(zip(surface["log_z"].dims[1:], key, strict=True)))
 
 
-def _whole_variables(surface: "Dataset") -> list[Any]:
+def _whole_variables(surface: Dataset) -> list[Any]:
     return [name for name, values in surface.items() if values.ndim == surface["log_z"].ndim]
 
 
-def write_netcdf(surface: "Dataset", path: Path) -> None:
+def write_netcdf(surface: Dataset, path: Path) -> None:
     import h5netcdf
 
     dims = list(surface.dims)  # netCDF takes a slash for a path
@@ -61,7 +61,7 @@ def write_netcdf(surface: "Dataset", path: Path) -> None:
             stream.check()
 
 
-def read_netcdf(path: Path, axes: Iterable[str], verified: bool) -> "Dataset":
+def read_netcdf(path: Path, axes: Iterable[str], verified: bool) -> Dataset:
     """Open a surface under its axes' own names. A large one stays on disk until it is read.
 
     Unless a digest has `verified` it, it is read through once, so that damage shows now.
@@ -85,7 +85,7 @@ def _as_text(name: Any) -> Any:
     return f"'{name}" if risky else name
 
 
-def write_csv(surface: "Dataset", path: Path) -> None:
+def write_csv(surface: Dataset, path: Path) -> None:
     """Write one row for each model at each cell. `log_bf` is of the first model against it."""
     import pandas as pd
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _PER_RIVAL = ("first_above", "first_below", "log_bf_mean", "log_bf_sd", "log_bf_mean_se")
 
 
-def summarise(surface: "Dataset") -> dict[str, Any]:
+def summarise(surface: Dataset) -> dict[str, Any]:
     """Return the size, the number of unreliable cells, and the range of each Bayes factor."""
     axes = {str(axis): surface.sizes[axis] for axis in surface["log_z"].dims[1:]}
     rivals = list(map(str, surface["against"].values)) if "log_bf" in surface else []

@@ -60,7 +60,7 @@ class Contingency(Request):
         frame = source.columns(self.column, [self.group])
         return frame.groupby(self.group, observed=True).sum()
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         counts = self._counts(source)
         from bayesodds.standard.contingency import contingency
 
@@ -80,7 +80,7 @@ class Multinomial(Request):
     concentration: Concentration = 1.0
     order: Annotated[str | None, Option(help="An order to test, as in 'a > b > c'.")] = None
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         if not source.is_file(observed=self.observed):
             counts: Any = numbers_in("observed", str(self.observed))
         elif self.column is None:
@@ -132,7 +132,7 @@ class ABTest(WithPrior):
         counts = {name: member * getattr(read, name)[:, None] for name in ("successes", "trials")}
         return counts | {"names": tuple(read.groups)}
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         counts = self._counts(source)
         from bayesodds.standard.ab_test import ab_test
 

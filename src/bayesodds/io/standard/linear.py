@@ -56,7 +56,7 @@ class _Formula(Request):
 class Regression(_Formula):
     """Compare all subsets of a linear regression's predictors."""
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         outcome, predictors, formula = self.variables(source)
         frame = source.columns([outcome], [], either=predictors)
         from bayesodds.standard.regression import regression
@@ -132,7 +132,7 @@ class Anova(_Formula):
         frame = source.columns([outcome, *numbers], labels)
         return formula, frame, self.subject
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         slopes = {"default": True, "all": "all", "none": False}
         if self.slopes not in slopes:
             raise InputError(f"slopes must be default, all or none, not {self.slopes!r}.")

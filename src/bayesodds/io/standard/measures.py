@@ -86,7 +86,7 @@ class TTest(_Location):
     t: Annotated[float | None, Option(help="A t statistic, in place of a file.")] = None
     n: Annotated[str | None, Option(help="Its sample size, or two as in 40,55.")] = None
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         if source.is_file(t=self.t, n=self.n):
             given = self.samples(source)
         else:
@@ -102,7 +102,7 @@ class TTest(_Location):
 class Ranks(_Location):
     """The rank-sum test of two samples, or the signed-rank test of one or of pairs."""
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         given = self.samples(source)
         from bayesodds.standard.ranks import rank_sum, signed_rank
 
@@ -119,7 +119,7 @@ class Correlation(Request):
     kappa: Annotated[float, Option(help="The prior's width. 1 is uniform.")] = 1.0
     alternative: Alternative = "two-sided"
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         x = y = None
         if source.is_file(r=self.r, n=self.n):
             names = self.column if len(self.column or ()) == 2 else listed(self.column)
@@ -141,7 +141,7 @@ class MetaAnalysis(WithPrior):
         tuple[float, float], Option(metavar="SHAPE SCALE", help="The inverse gamma prior of tau.")
     ] = (1.0, 0.15)
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         effects, errors = source.columns([self.effect, self.error], []).to_numpy().T
         from bayesodds.standard.meta_analysis import meta_analysis
 

@@ -49,10 +49,10 @@ class Request:
     arguments: ClassVar[tuple[str, ...]] = ()  # the fields that a command takes by position
     has_rows: ClassVar[bool] = True  # whether the test gets the file's rows, and not their totals
 
-    def compare(self, source: Source) -> "Comparison":
+    def compare(self, source: Source) -> Comparison:
         raise NotImplementedError
 
-    def answer(self, path: Path | None, reading: Reading) -> "Comparison":
+    def answer(self, path: Path | None, reading: Reading) -> Comparison:
         for name in (name for name in _OF_A_FILE if path is None and getattr(self, name, None)):
             raise InputError(f"There is no file to read {name} from. Give one, or omit {name}.")
         found = self.compare(source := Source(path, reading))

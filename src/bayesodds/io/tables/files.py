@@ -90,7 +90,7 @@ def read_file(path: Path, reading: Reading) -> Source:
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and the like, which are not read
             source = _open(content, path.suffix.lower(), reading)
-    except (InputError, ImportError, MemoryError):
+    except InputError, ImportError, MemoryError:
         raise
     except Exception as error:  # each reader has errors of its own for a spoilt file
         raise InputError(

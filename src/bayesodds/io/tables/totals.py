@@ -65,7 +65,7 @@ def _convicted(bits: Array, cost: Array, labels: list[Column]) -> Array:
     for column in labels if (bits > 0).any() else ():
         codes, named = column.codes, np.isnan(column.values)
         # The fewer labels a column has, the more a row stands out by having its own.
-        weight = (own := np.bincount(codes, bits)) + np.log2(len(codes) / max(named.sum(), 1))
+        weight = (own := np.bincount(codes, bits)) + np.log2(len(codes) / max(int(named.sum()), 1))
         whole = named & (own > 0) & (np.bincount(codes, bits < 0) == 0)
         found |= (whole & (np.bincount(codes, weight[codes] - cost >= _ENOUGH) > 0))[codes]
     return found

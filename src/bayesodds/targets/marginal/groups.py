@@ -36,7 +36,7 @@ class Groups:
     shared: tuple[bool, ...] = field(metadata=_STATIC)  # which arrays of terms have no locals
 
     @classmethod
-    def of(cls, coupling: Coupling, dim: int) -> "Groups":
+    def of(cls, coupling: Coupling, dim: int) -> Groups:
         """Group the first `dim` of the locals, given the others."""
         patterns = [terms[:, :dim] for terms in coupling.patterns]
         pattern = vstack(patterns, "csr")

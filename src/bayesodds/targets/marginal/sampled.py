@@ -102,7 +102,7 @@ class SampledIntegral(NamedTuple):
     rule: Rule
 
     @classmethod
-    def of(cls, coupling: Coupling) -> "SampledIntegral":
+    def of(cls, coupling: Coupling) -> SampledIntegral:
         dim, sparse = coupling.conditional.dim, coupling.conditional.plan.sparse
         groups = Groups.of(coupling, sparse)
         blocks = groups if dim == sparse else Groups.of(coupling, dim)

@@ -31,7 +31,11 @@ def _of_a_scan(node: Node, degrees: list[int]) -> list[int]:
     (start, end), body = scan_parts(node.equation), Graph.of(node.params["jaxpr"])
     while True:
         results = _run(body, degrees, lambda _: True)
-        grown = [*degrees[:start], *map(max, degrees[start:end], results), *degrees[end:]]
+        grown = [
+            *degrees[:start],
+            *map(max, degrees[start:end], results, strict=False),
+            *degrees[end:],
+        ]
         if grown == degrees:
             return [*degrees[start:end], *results[end - start :]]
         degrees = grown

@@ -90,7 +90,7 @@ class Graph:
     types: list[Any] = field(repr=False)
 
     @classmethod
-    def of(cls, closed: Any) -> "Graph":
+    def of(cls, closed: Any) -> Graph:
         """Open every call, except an elementwise function that has its own rule for derivatives."""
         nodes, literals, types = list[Node](), dict[int, Any](), list[Any]()
 
@@ -104,7 +104,7 @@ class Graph:
 
         def inline(closed: Any, inputs: list[int]) -> list[int]:
             jaxpr = opened(closed)
-            constants = map(literal, jaxpr.constvars, getattr(closed, "consts", ()))
+            constants = map(literal, jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
             known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
             def read(variables: Any) -> list[int]:
@@ -124,7 +124,7 @@ class Graph:
         outputs = inline(closed, inputs)
         return cls((*nodes,), (*inputs,), (), literals, types).computing(outputs)
 
-    def computing(self, outputs: Iterable[int], given: Iterable[int] | None = None) -> "Graph":
+    def computing(self, outputs: Iterable[int], given: Iterable[int] | None = None) -> Graph:
         """Return the part that computes these arrays, from the inputs or from those `given`."""
         outputs, inputs = (*outputs,), self.inputs if given is None else (*given,)
         needed, known, live = {*outputs}, {*inputs}, []

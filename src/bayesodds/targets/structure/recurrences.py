@@ -40,7 +40,7 @@ def _moving_carries(graph: Graph, node: Node) -> list[bool]:
     (start, end), marks = scan_parts(node.equation), [a in graph.moving for a in node.inputs]
     for _ in range(end - start):
         reached = follow(node.params["jaxpr"], marks, lambda *_: True)
-        marks[start:end] = map(max, marks[start:end], reached)
+        marks[start:end] = map(max, marks[start:end], reached, strict=False)
     return marks[start:end]
 
 

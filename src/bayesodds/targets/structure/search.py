@@ -33,7 +33,7 @@ class Structure:
     site_of: np.ndarray
 
     @classmethod
-    def of(cls, target: Target) -> "Structure":
+    def of(cls, target: Target) -> Structure:
         assert target.plain is not None
         sizes = [latent.size for latent in target.layout.latents]
         site_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
