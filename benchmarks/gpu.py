@@ -1,10 +1,11 @@
 """Check that the CPU and the GPU agree, and time both. Exits with status 1 if they differ.
 
-Usage: python run.py --extra cuda benchmarks/gpu.py [--shrink FACTOR] [--device gpu|cpu]
+Usage: python run.py --extra cuda benchmarks/gpu.py [--shrink FACTOR] [--only PATTERN]
 The CPU side uses every core that it is given: put `taskset -c 0,1` in front for two.
 """
 
 import argparse
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -24,11 +25,15 @@ def cases(shrink: float) -> dict[str, jobs.Job]:
         return max(round(full / shrink), least)
 
     cells, pooled, rows, sets = size(10**7, 9), size(40_000, 9), size(10**5, 24), size(1000, 12)
+    crossed, groups, steps = size(50_000, 100), size(50_000, 100), size(3000, 100)
     return {
         f"closed-form surface, {cells:,} cells": jobs.closed_surface(cells),
         f"reweighted surface, {pooled:,} cells": jobs.reweighted_surface(pooled),
         f"bridge, 32 chains, {rows:,} rows": jobs.hierarchy(size(500, 3), rows, "bridge"),
         f"{sets:,} data sets": jobs.data_sets(sets, size(1000, 50)),
+        f"crossed linear mixed model, {crossed:,} rows": jobs.crossed_effects(crossed),
+        f"binomial model, {groups:,} groups": jobs.binomial_groups(groups),
+        f"Poisson state space, {steps:,} steps": jobs.counts_in_time(steps),
     }
 
 
@@ -48,9 +53,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu", help="the other side")
     parser.add_argument("--shrink", type=float, default=1, help="divide the sizes by this")
+    parser.add_argument("--only", default="", help="run the jobs whose names match this pattern")
     options, agreed = parser.parse_args(arguments), True
     print(f"| job | CPU s | {options.device.upper()} s | ratio | largest gap / se |\n|{'---|' * 5}")
     for name, job in cases(options.shrink).items():
+        if not re.search(options.only, name):
+            continue
         try:
             # Other seeds, so that the gap is one between independent estimates.
             (other, seconds), (own, cpu) = warm(job, options.device, 1), warm(job, "cpu", 0)

@@ -6,7 +6,10 @@ from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
+import structured
 from many import logistic_study
+from numpyro import sample
 from problems import centred, eight_schools, noncentred, regression, simulated_groups
 
 import bayesodds as bo
@@ -48,6 +51,36 @@ def hierarchy(groups: int, rows: int, method: str = "auto") -> Job:
 
 def data_sets(count: int, rows: int) -> Job:
     return _reading(logistic_study(count, rows).together)
+
+
+def _crossed(subject: Any, item: Any, x: Any, y: Any, counts: tuple[int, int]) -> None:
+    mean = sample("a", dist.Normal(0, 2)) + sample("b", dist.Normal(0, 0.5)) * x
+    for name, labels, count in zip(("subject", "item"), (subject, item), counts, strict=True):
+        sd = sample(f"sd_{name}", dist.HalfNormal(1))
+        mean += sample(name, dist.Normal(0, sd).expand([count]))[labels]
+    sample("y", dist.Normal(mean, sample("sigma", dist.HalfNormal(1))), obs=y)
+
+
+def crossed_effects(rows: int) -> Job:
+    """A subject has about 25 rows, and an item about 75."""
+    rng, counts = np.random.default_rng(0), (max(rows // 25, 30), max(rows // 75, 10))
+    (subject, item), x = (rng.integers(count, size=rows) for count in counts), rng.normal(size=rows)
+    y = rng.normal(0, 0.4, counts[0])[subject] + rng.normal(
+        0.1 * x + rng.normal(0, 0.5, counts[1])[item]
+    )
+    data = {"subject": subject, "item": item, "x": x, "y": y}
+    return _reading(partial(bo.evidence, partial(_crossed, counts=counts), data))
+
+
+def binomial_groups(count: int) -> Job:
+    rng = np.random.default_rng(8)
+    y = rng.binomial(10, 1 / (1 + np.exp(rng.normal(0.5, 1, count))))
+    return _reading(partial(bo.evidence, structured.proportions, {"y": y}))
+
+
+def counts_in_time(length: int) -> Job:
+    y = structured.simulated_counts(length, 1, 0.9, 0.2)[:, 0]
+    return _reading(partial(bo.evidence, structured.recursion, {"y": y}))
 
 
 def regressions(count: int) -> Job:

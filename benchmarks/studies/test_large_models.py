@@ -33,8 +33,8 @@ def test_the_ridge_of_a_noncentred_model_with_much_data():
 
 
 def test_the_gpu_command_on_the_cpu(capsys, monkeypatch):
-    gpu.main(["--device", "cpu", "--shrink", "1e7"])
-    assert len(capsys.readouterr().out.splitlines()) == 2 + 4
+    gpu.main(["--device", "cpu", "--shrink", "1e7", "--only", "surface|rows|sets"])
+    assert len(capsys.readouterr().out.splitlines()) == 2 + 5
 
     def differs(device, seed):
         return np.array([0.0, 0.01 * seed]), np.array([1e-3, 1e-3])

@@ -134,7 +134,9 @@ def test_ordered_independent_draws():
     "prior",
     [
         positive_half,
-        lambda: dist.TransformedDistribution(dist.Normal(), dist.transforms.PowerTransform(2.0)),
+        lambda: dist.TransformedDistribution(
+            dist.Normal(), dist.transforms.PowerTransform(2.0), validate_args=False
+        ),
         lambda: dist.MixtureGeneral(
             dist.Categorical(jnp.full(2, 0.5)), [dist.Uniform(0, 1), dist.Uniform(1, 2)]
         ),
@@ -213,3 +215,11 @@ def test_an_improper_posterior_is_refused():
         bo.evidence(hierarchy, {"y": 2 * Y})
     with pytest.raises(bo.ModelError, match="'sigma' is improper too"):
         bo.evidence(partial(NULL, power=-3.0), {"y": Y})
+
+    def flat_for_ever(y):
+        log_sd = sample("log_sd", dist.Normal().mask(False), infer={"shared_improper": True})
+        factor("prior", len(y) * log_sd)
+        sample("y", dist.Normal(0, jnp.exp(log_sd)), obs=y)
+
+    with pytest.raises(bo.ModelError, match="'log_sd' is improper too"):
+        bo.evidence(flat_for_ever, {"y": Y})

@@ -9,7 +9,6 @@ import numpyro.distributions as dist
 import pytest
 from helpers import FLIPS, coin
 from numpyro import handlers, plate, sample
-from numpyro.contrib.control_flow import scan
 
 import bayesodds as bo
 
@@ -40,15 +39,6 @@ def coupled():
         sample("y", dist.Normal(kind.sum(-1, keepdims=True), 1), obs=jnp.arange(5))
 
 
-def reversed_chain():
-    def step(state, value):
-        state = sample("state", dist.Bernoulli(0.2 + 0.5 * state))
-        sample("y", dist.Normal(2.0 * state, 1), obs=value)
-        return state, None
-
-    scan(step, 0, jnp.array([0.5, 2, 1.5, -1, 3]), reverse=True)
-
-
 def linear_probability():
     sample("y", dist.Bernoulli(sample("p", dist.Normal(0.5, 1))), obs=1)
 
@@ -76,7 +66,6 @@ def linear_probability():
         (unplated, "'y' has a batch axis"),
         (summed_by_hand, "'kind' cannot be summed out"),
         (coupled, "'kind' cannot be summed out"),
-        (reversed_chain, "'state' cannot be summed out"),
         (with_prior(lambda: dist.Bernoulli(0.3).expand([2]).to_event(1)), "under to_event"),
         (linear_probability, "'y' an invalid parameter: probs"),
         (lambda: None, "no numpyro.sample"),

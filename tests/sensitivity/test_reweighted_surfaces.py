@@ -203,6 +203,8 @@ def test_a_hidden_chain_with_a_tempered_likelihood():
 
     found = bo.compare({"m": chain}, {"y": SAMPLE}, training=0.3).evidence["m"]
     assert found.log_z == pytest.approx(log_z(1) - log_z(0.3))
+    backwards = bo.evidence(partial(chain, reverse=True), {"y": SAMPLE[::-1]})
+    assert backwards.log_z == pytest.approx(log_z(1))
     with pytest.raises(bo.InputError, match="reversed scan"):
         bo.compare({"m": partial(chain, reverse=True)}, {"y": SAMPLE}, training=[0])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, prefixed
 from bayesodds.estimators.api import Request, estimate
+from bayesodds.estimators.marginalised import marginal_problems
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.stacked import Stacked
 from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
@@ -117,26 +118,40 @@ class _Study:
         counts = dict(zip(first.data, np.transpose(rows), strict=True))
         self._put(slice(None), first.family.log_evidences(counts), 0.0, "exact")
 
-    def _stack(self, pilot: Problem) -> Stack | None:
-        """Return None for a model that needs checks or methods that only the full way has."""
-        layout = pilot.layout
+    def _stack(self, whole: Problem) -> tuple[Problem, Stack] | None:
+        """Return the pilot that the others follow, and them all.
+
+        Returns None for a model that needs checks or methods that only the full way has.
+        """
+        layout, pilot = whole.layout, whole
         if (
             len(self.found.se) < _LEAST_STACKED
-            or not 0 < layout.dim <= _MOST_STACKED_DIM
-            or pilot.target.guarded
             or not (self._one_mode and self.found.reliable[0] and layout.can_draw_prior)
             or not all(latent.vouched and not latent.improper for latent in layout.latents)
-            or len(pilot.landscape.modes.found) > 1
-            or prior_factors(pilot.model, pilot.target)
         ):
             return None
-        return Stack.of(pilot.landscape.target, self._each)
+        smaller = next(marginal_problems(whole), None)
+        if smaller and smaller.is_exact and smaller.target.regular and smaller.layout.few_globals:
+            pilot, target = smaller, smaller.marginal.whole
+        if (
+            not 0 < pilot.layout.dim <= _MOST_STACKED_DIM
+            or pilot.target.guarded
+            or len(pilot.landscape.modes.found) > 1
+        ):
+            return None
+        target = pilot.landscape.target if pilot is whole else target
+        stack = Stack.of(target, self._each)
+        return (
+            None
+            if stack is None or prior_factors(whole.model, whole.traced or target)
+            else (pilot, stack)
+        )
 
     def _all_at_once(self, pilot: Problem, stack: Stack) -> list[int]:
         """Return the answered data sets that are likeliest to be wrong."""
         stacked = Stacked(pilot, stack[:1], self._request.rng(MAX_DATA_SETS))
         numbers = 2**19 if find_device("auto").platform == "cpu" else 2**22
-        size, weights = numbers // (1024 + 64 * stack.target.dim), np.zeros(len(stack))
+        size, weights = numbers // (1024 + 64 * pilot.layout.dim), np.zeros(len(stack))
         for rows in np.split(
             np.arange(1, len(stack)), range(min(_FIRST_SETS, size), len(stack) - 1, size)
         ):
@@ -167,7 +182,7 @@ class _Study:
             self._the_rest_in_full()
             return self.found
         pilot = self._in_full(0)
-        audited = [] if (stack := self._stack(pilot)) is None else self._all_at_once(pilot, stack)
+        audited = [] if (stack := self._stack(pilot)) is None else self._all_at_once(*stack)
         agreed = all(map(self._agrees, audited))
         self._the_rest_in_full()
         # A model that can have several modes needs the full search for every data set.

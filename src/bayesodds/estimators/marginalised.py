@@ -20,7 +20,7 @@ from bayesodds.numerics.weights import log_mean_exp
 from bayesodds.targets.marginal.integral import LOST
 from bayesodds.targets.marginal.lattices import CHUNK, MOST_NODES
 from bayesodds.targets.marginal.sampled import SampledIntegral
-from bayesodds.targets.marginal.target import Marginal, has_few_globals, with_integral
+from bayesodds.targets.marginal.target import Marginal, with_integral
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Draw, Target
 
@@ -46,7 +46,7 @@ class MarginalProblem(Problem):
         given = whole.model, whole.rng, whole.target_se, whole.posterior, whole.report
         problem = cls(*given, marginal.target, whole=whole, marginal=marginal)
         whole.report(f"integrating out {len(marginal.coordinates):,} local parameters")
-        marginal.target.compile_marginal(gradient=not has_few_globals(marginal.target))
+        marginal.target.compile_marginal(gradient=not marginal.target.layout.few_globals)
         inner_rule.compile_ahead(marginal)
         marginal.compile_lift(problem._repeats)
         return problem
@@ -55,7 +55,7 @@ class MarginalProblem(Problem):
     def is_exact(self) -> bool:
         return not isinstance(self.marginal.integral, SampledIntegral)
 
-    def _draw(self, target: Target) -> Draw:
+    def prior_sampler(self, target: Target) -> Draw:
         return self.marginal.prior_draws
 
     def _choose_rule(self, points: Points) -> SampledIntegral:

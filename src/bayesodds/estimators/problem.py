@@ -73,9 +73,9 @@ class Problem:
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
         target = self.traced or build_target(self.model)
-        return target, find_starts(target, self.rng, self._draw(target))
+        return target, find_starts(target, self.rng, self.prior_sampler(target))
 
-    def _draw(self, target: Target) -> Draw:
+    def prior_sampler(self, target: Target) -> Draw:
         return target.prior_draws
 
     def check(self) -> None:
@@ -111,7 +111,7 @@ class Problem:
                 "a Markov chain do not count, except in a product space."
             )
         self.report("searching for modes")
-        pools = draw_pools(target, self.rng, self._draw(target))
+        pools = draw_pools(target, self.rng, self.prior_sampler(target))
         modes = find_modes(target, starts, pools, search_budget(target))
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)

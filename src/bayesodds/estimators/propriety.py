@@ -15,6 +15,7 @@ from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
 _LOG_STEPS = np.array([40.0, 80.0])  # far out for a log scale, and still within float64
+_TOWARD_OVERFLOW = np.array([150.0, 300.0, 800.0])  # logs: the square of the second is in float64
 _WIDTHS = np.array([1e4, 1e8])
 _GONE, _LEFT = 25.0, 7.0  # nats below the bulk at which a walk ends, and at which its end is mass
 _MOST_STEPS = 120
@@ -41,9 +42,19 @@ def _has_a_floor(target: Target, mode: Mode, axis: int) -> bool:
     return bool((np.isfinite(near) & (far + np.tile(gain, 2) > near - 0.01)).any())
 
 
+def _is_flat_until_it_overflows(target: Target, mode: Mode, axis: int) -> bool:
+    """A search may take such a floor for one wide mode, past whose widths nothing can be read."""
+    points = np.tile(mode.centre, (2 * len(_TOWARD_OVERFLOW), 1))
+    points[:, axis] = np.outer([-1, 1], _TOWARD_OVERFLOW).ravel()
+    near, far, beyond = target.log_joints(points).reshape(2, -1).T
+    return bool(
+        ((near > mode.peak - _LEFT) & np.isclose(near, far, 0, 0.01) & np.isneginf(beyond)).any()
+    )
+
+
 def _refuse_floors(target: Target, mode: Mode, axes: np.ndarray) -> None:
     for axis in axes.tolist():
-        if _has_a_floor(target, mode, axis):
+        if _has_a_floor(target, mode, axis) or _is_flat_until_it_overflows(target, mode, axis):
             _refuse(target, axis)
 
 

@@ -2,13 +2,17 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayesodds.estimators.marginalised import MarginalProblem
 from bayesodds.estimators.problem import Problem
 from bayesodds.inference.importance_sampling import adapt, sample
 from bayesodds.inference.many_targets import MOST_DRAWS, ManyTargets
+from bayesodds.inference.modes.effort import effort_for
+from bayesodds.inference.modes.mode import widened
 from bayesodds.inference.modes.stacked import (
     climb_all,
     climb_toward_the_data,
@@ -23,12 +27,13 @@ from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.batches import rows_of, set_rows
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
+from bayesodds.targets.marginal.target import probes_of
 from bayesodds.targets.stack import Stack
 from bayesodds.targets.target import Target
 
 _POOL, _SEEDS = 1024, 256
 _FIRST_DRAWS = 256  # a replicate
-_WIDEST_DRAW = 12.0  # standard deviations
+_FAR, _WIDEST_DRAW = 8.0, 12.0  # standard deviations
 
 
 def _silent(_: str) -> None:
@@ -58,19 +63,55 @@ def _faults(target: Target, point: Point, seeds: Array) -> Array:
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
 
 
+def _has_probes(target: Target, expected: tuple[Array, ...]) -> Array:
+    pairs = zip(probes_of(target), expected, strict=True)
+    return jnp.array([True, *((found == usual).all() for found, usual in pairs)]).all()
+
+
 class Stacked:
-    """Works in the coordinates that suit the `pilot`, which is one of the data sets."""
+    """Works in the coordinates that suit the `pilot`, which is one of the data sets.
+
+    Its stacks are of the whole target. If the pilot is a marginal problem, so are all the others.
+    """
 
     def __init__(self, pilot: Problem, own: Stack, rng: np.random.Generator) -> None:
         landscape = pilot.landscape
         self._target, self._mode = landscape.target, landscape.modes.found[0]
         self._goal, self._rng = pilot.goal, rng
         self._kinds = [_as_it_is, _as_transport]  # of proposal, cheapest first
-        pool = landscape.convert(landscape.written.prior_draws(_POOL, rng)[0])
+        marginal = isinstance(pilot, MarginalProblem)
+        count, self._draws = (_POOL // 4, _FIRST_DRAWS // 4) if marginal else (_POOL, _FIRST_DRAWS)
+        pool = landscape.convert(pilot.prior_sampler(landscape.written)(count, rng)[0])
         self._pool = np.where(np.isfinite(pool), pool, self._mode.centre)
         self._log_prior = self._target.log_parts(self._pool)[0]
-        self._probe = self._mode.centre, rng.integers(2**63, size=_SEEDS)
+        point = self._mode.centre
+        if marginal:
+            point = pilot.as_written(point[None])[0]
+            self._probes = self._on_own_target(own).map(probes_of, 1, ())
+            # The others are taken to be as skewed as the pilot, until their own fits show more.
+            centre, factor = widened(self._mode, self._target.log_joints)
+            spreads = np.linalg.norm(self._mode.factor, axis=1)
+            self._skew = (
+                (centre - self._mode.centre) / spreads,
+                np.linalg.norm(factor, axis=1) / spreads,
+            )
+            del self._kinds[0]
+        self._probe = point, rng.integers(2**63, size=_SEEDS)
         self._usual_faults = own.map(_faults, _SEEDS, self._probe)
+
+    def _on_own_target(self, stack: Stack) -> Stack:
+        return Stack(self._target, stack.changed)
+
+    def _keeps_the_integral(self, stack: Stack, fits: Gaussian, heights: Floats) -> np.ndarray:
+        """Which data sets have the pilot's structure, and an integral that nowhere near fails."""
+        probes = [tuple(jax.tree.map(lambda rows: rows[0], self._probes))]
+        steps = _FAR * np.linalg.norm(fits.factor, axis=2)[:, None] * np.eye(self._target.dim)
+        far = stack.map(
+            log_joints, 2 * len(steps[0]), (), fits.centre[:, None] + np.hstack([-steps, steps])
+        )
+        return stack.map(_has_probes, 1, probes) & np.isfinite(np.hstack([heights, far])).all(
+            axis=1
+        )
 
     def _starts(self, heights: Floats) -> Floats:
         """The pilot's mode, the highest prior draw, and arbitrary ones."""
@@ -109,7 +150,7 @@ class Stacked:
     def _escalate(self, stack: Stack, fits: Gaussian, heights: Floats) -> Estimates:
         """Use the cheapest kind of proposal that few fail with, and give those few a longer try."""
         start = stack.map(self._kinds[0], _POOL, (), fits)
-        found, proposals = self._weigh(stack, start, heights, _FIRST_DRAWS)
+        found, proposals = self._weigh(stack, start, heights, self._draws)
         failed = np.flatnonzero(np.isnan(found.log_z))
         if len(failed) > MOST_FAILED_SHARE * len(stack):
             if len(self._kinds) == 1:
@@ -118,20 +159,28 @@ class Stacked:
             return self._escalate(stack, fits, heights)
         if len(failed):
             again = stack[failed], rows_of(proposals, failed), heights[failed]
-            set_rows(found, failed, self._weigh(*again, 4 * _FIRST_DRAWS)[0])
+            set_rows(found, failed, self._weigh(*again, 4 * self._draws)[0])
         return found
 
     @np.errstate(all="ignore")
     def estimate(self, stack: Stack) -> Estimates:
         dim, layout = self._target.dim, self._target.layout
         valid = (stack.map(_faults, _SEEDS, self._probe) <= self._usual_faults + 0.01).all(axis=1)
-        heights = stack.map(log_joints, _POOL, (self._pool,))
+        stack = self._on_own_target(stack)
+        heights = stack.map(log_joints, len(self._pool), (self._pool,))
         widths = np.linalg.norm(self._mode.factor, axis=1)
         fits, ends = climb_all(stack, self._starts(heights), widths)
-        ends = np.hstack([ends, climb_toward_the_data(stack, fits, ends.shape[1])])
+        tempered = min(ends.shape[1], effort_for(self._target).tempered)
+        ends = np.hstack([ends, climb_toward_the_data(stack, fits, tempered)])
         one_mode = (np.linalg.norm(standardise(fits, ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
         extent = np.abs(fits.centre) + _WIDEST_DRAW * np.linalg.norm(fits.factor, axis=2)
         within = (extent < layout.by_coordinate("reach")).all(axis=1)
+        if self._target.marginal:
+            valid &= self._keeps_the_integral(stack, fits, heights)
+            (lean, growth), spreads = self._skew, np.linalg.norm(fits.factor, axis=2)
+            fits = fits._replace(
+                centre=fits.centre + lean * spreads, factor=growth[:, None] * fits.factor
+            )
         found = Estimates(*np.full((3, len(stack)), np.nan))
         if len(plain := np.flatnonzero(valid & one_mode & within)):
             set_rows(

@@ -38,7 +38,9 @@ def _refit(
 ) -> Proposal:
     """The pilot draws are made again here, as that costs less than a trip to the host."""
     points = _draws(proposal, digits, shifts)[0]
-    scores = target.map(jax.grad(target.log_joint), points)  # dropped if the fit does not read them
+    scores = 0 * points
+    if not target.layout.few_globals:  # they are dropped if the fit does not read them
+        scores = target.map(jax.grad(target.log_joint), points)
     fit = proposal.fitted(target.layout, Scored(points, scores, log_weights))
     sound = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(fit)]).all()
     return jax.tree.map(lambda new, old: jnp.where(sound, new, old), fit, proposal)
@@ -55,13 +57,14 @@ class ManyTargets:
     independent.
     """
 
-    reports_k, patience = False, 0
+    reports_k = False
 
     def __init__(
         self, stack: Stack, proposals: Any, first_draws: int, rng: np.random.Generator
     ) -> None:
         self.proposals, self._trials = (jax.tree.map(np.array, proposals) for _ in range(2))
         self.first_draws, self._stack, self._rng = first_draws, stack, rng
+        self.patience = int(stack.target.marginal)
         self._sobol = SobolNormals(stack.target.dim, 1, rng)
         self._pilot_digits = SobolNormals(stack.target.dim, 1, rng).digits(_BLOCK // REPLICATES)
         self._shifts = self._new_shifts()

@@ -10,7 +10,6 @@ from bayesodds.inference.proposals.protocol import Scored, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Reservoir
-from bayesodds.targets.marginal.target import has_few_globals
 from bayesodds.targets.target import Target
 
 ONLY = np.zeros(1, int)  # its members
@@ -54,7 +53,9 @@ class OneTarget:
         layout, old = self._target.layout, self._trial.components
         points = self._points.reshape(-1, layout.dim)
         if (scores := self._scores) is None:
-            scores = 0 * points if has_few_globals(self._target) else self._target.scores(points)[1]
+            scores = (
+                0 * points if self._target.layout.few_globals else self._target.scores(points)[1]
+            )
         scores = scores.reshape(self._points.shape)
         self._trial = Mixture(
             tuple(

@@ -145,16 +145,30 @@ class Rewriter:
         if name == "scan":
             return self._scan(equation, inputs, state)
         if name == "while":
-            for_test, for_body, carry = _while_parts(equation, inputs)
-            return jax.lax.while_loop(
-                lambda now: self.run(params["cond_jaxpr"], [*for_test, *now[0]], now[1])[0][0],
-                lambda now: self.run(params["body_jaxpr"], [*for_body, *now[0]], now[1]),
-                (carry, state),
-            )
+            return self._while(equation, inputs, state)
         if name == "cond":
             branches = [partial(self.run, branch) for branch in params["branches"]]
             return jax.lax.switch(inputs[0], branches, inputs[1:], state)
         return self.run(inner_jaxprs(equation)[0], inputs, state)
+
+    def _while(self, equation: Any, inputs: list[Any], state: Any) -> tuple[Sequence[Any], Any]:
+        """Under `vmap` the test has an entry for each run, and one that has ended stands still."""
+        (for_test, for_body, carry), params = _while_parts(equation, inputs), equation.params
+
+        def going(now: tuple[list[Any], Any]) -> Any:
+            return self.run(params["cond_jaxpr"], [*for_test, *now[0]], now[1])[0][0]
+
+        def step(now: tuple[list[Any], Any]) -> tuple[list[Any], Any]:
+            moved, state = self.run(params["body_jaxpr"], [*for_body, *now[0]], now[1])
+            if not (test := going(now)).ndim:
+                return moved, state
+            axes = tuple(range(test.ndim))
+            return [
+                jax.lax.select(jax.lax.broadcast_in_dim(test, new.shape, axes), new, old)
+                for new, old in zip(moved, now[0], strict=True)
+            ], state
+
+        return jax.lax.while_loop(lambda now: going(now).any(), step, (carry, state))
 
     def _scan(self, equation: Any, inputs: list[Any], state: Any) -> tuple[Sequence[Any], Any]:
         (start, end), params = scan_parts(equation), equation.params

@@ -49,6 +49,7 @@ class Layout:
     plate_depth: int
     can_draw_prior: bool
     scans_backwards: bool
+    few_globals: bool = False  # all that remain of a larger model, so few as to need no gradient
 
     @property
     def dim(self) -> int:

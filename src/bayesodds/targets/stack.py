@@ -11,7 +11,15 @@ import numpy as np
 from bayesodds.numerics.batches import in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.scope import find_device
+from bayesodds.targets.marginal.target import with_data
 from bayesodds.targets.target import Target
+
+
+def _with_rows(target: Target, changed: dict[int, Any]) -> Target:
+    if target.marginal:
+        return with_data(target, changed)
+    arguments = [changed.get(place, value) for place, value in enumerate(target.arguments)]
+    return replace(target, arguments=arguments)
 
 
 @compiled("quick", static_argnums=(0, 1))
@@ -19,15 +27,17 @@ def _each(
     function: Callable[..., Any], together: int, target: Target, shared: Any, rows: Any
 ) -> Any:
     def one(changed: dict[int, Any], own: tuple[Any, ...]) -> Any:
-        arguments = [changed.get(place, value) for place, value in enumerate(target.arguments)]
-        return function(replace(target, arguments=arguments), *shared, *own)
+        return function(_with_rows(target, changed), *shared, *own)
 
     return map_rows(one, rows, together)
 
 
 @dataclass(frozen=True)
 class Stack:
-    """`changed` has the arguments that differ, by position, with a row for each data set."""
+    """`changed` has the arguments that differ, by position, with a row for each data set.
+
+    For a marginal target they are those of the whole one.
+    """
 
     target: Target
     changed: dict[int, np.ndarray]

@@ -15,6 +15,7 @@ from bayesodds.errors import InputError, ModelError
 from bayesodds.numerics.arrays import Point, Points, Rows, Scalar
 from bayesodds.numerics.batches import batch_size, in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
+from bayesodds.numerics.scope import find_device
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.centring import Centring, PriorShape
 from bayesodds.targets.density import Density
@@ -188,7 +189,9 @@ class Target:
         """Points in one call. Many of a marginal target's calls have few, and the rest is waste."""
         if not self.marginal:
             return self.batch
-        return 2 ** int(np.log2(np.clip(_CALL_NANOSECONDS / self.cost, 1, 256)))
+        # A GPU takes about as long for a hundred as for one.
+        room = _CALL_NANOSECONDS * (1 if find_device("auto").platform == "cpu" else 256)
+        return 2 ** int(np.log2(np.clip(room / self.cost, 1, 256)))
 
     @property
     def _small_batch(self) -> int:
@@ -262,8 +265,8 @@ class Target:
             raise ModelError(
                 f"The discrete latents {', '.join(map(repr, self.layout.discrete))} cannot be "
                 "summed out as the model is written. "
-                "Use them only element by element: no sum() or other reduction across them, and no "
-                "reversed scan. Put the likelihood inside the plate, or sum them out by hand."
+                "Use them only element by element: no sum() or other reduction across them. "
+                "Put the likelihood inside the plate, or sum them out by hand."
             )
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:

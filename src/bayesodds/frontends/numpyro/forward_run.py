@@ -49,7 +49,7 @@ _FIRST_OWN_STREAM = 2**30  # small numbers would repeat the keys that the sites 
 
 
 class _ScanWatcher(Messenger):
-    """Notes a reversed scan: NumPyro stacks its draws in one order and reads them in the other."""
+    """Notes a reversed scan, whose steps are not in the order of the rows."""
 
     reversed = False
 
@@ -152,7 +152,7 @@ def run_forwards(
         mixes=bool(discrete) or any(map(_may_mix, samples)),
         fragile=any(map(_is_fragile, samples)),
         plate_depth=-min(dims, default=0),
-        can_draw_prior=not unsampled and not scans.reversed,
+        can_draw_prior=not unsampled,
         scans_backwards=scans.reversed,
     )
     if discrete:

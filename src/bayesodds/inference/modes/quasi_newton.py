@@ -14,18 +14,18 @@ from bayesodds.inference.modes.mode import corners
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square, Vector
 from bayesodds.numerics.weights import Floats
-from bayesodds.targets.marginal.target import has_a_hierarchy, has_few_globals
+from bayesodds.targets.marginal.target import has_a_hierarchy
 from bayesodds.targets.target import Target
 
 _MOST_STEPS, _MOST_TRIES = 200, 12
 _UPPER_SLOPES = 12.0  # nats below a peak, and one more for each dimension
 _LONGEST = 10.0  # radii, to which a step that still gains is stretched
 _TOLERANCE, _LEVEL = 0.005, 0.05  # nats
-_DIFFERENCE = 1e-4  # of a width
+DIFFERENCE = 1e-4  # of a width
 
 
 def _differences(target: Target, points: Points, heights: Floats, widths: Points) -> Floats:
-    steps = np.maximum(_DIFFERENCE * widths, 1e-13 * np.abs(points)) + 1e-300
+    steps = np.maximum(DIFFERENCE * widths, 1e-13 * np.abs(points)) + 1e-300
     moved = points[:, None] + np.eye(target.dim) * steps[:, None]
     with np.errstate(invalid="ignore"):
         return (
@@ -35,7 +35,7 @@ def _differences(target: Target, points: Points, heights: Floats, widths: Points
 
 def scores_at(target: Target, points: Points, widths: Points) -> tuple[Floats, Floats]:
     """Like `Target.scores`. With few globals, differences spare the compilation of a gradient."""
-    if not has_few_globals(target):
+    if not target.layout.few_globals:
         return target.scores(points)
     heights = target.log_joints(points)
     return heights, _differences(target, points, heights, widths)
@@ -119,7 +119,7 @@ def _tempered(
     target: Target, slack: Floats, points: Points
 ) -> tuple[Floats, Callable[[Vector], Floats]]:
     left_out = target.prior_scores(points, slack) if slack.any() else (0.0, 0.0)
-    if has_few_globals(target):
+    if target.layout.few_globals:
         heights = target.log_joints(points)
         return heights - left_out[
             0

@@ -1,18 +1,22 @@
 """Find the mode of each data set's posterior, and its Laplace approximation, all at once."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bayesodds.inference.modes.laplace import CORNER_COUNT, climb, gaussian_from_secants, no_slack
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
+from bayesodds.inference.modes.quasi_newton import DIFFERENCE
 from bayesodds.inference.modes.scans import is_unexplained
+from bayesodds.inference.optimise import minimise
 from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
-from bayesodds.numerics.arrays import Points, Rows
+from bayesodds.numerics.arrays import Point, Points, Rows, Scalar
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
 from bayesodds.targets.target import Target
@@ -25,14 +29,32 @@ def standardise(fits: Gaussian, points: Points) -> Floats:
     return np.asarray((points - fits.centre[:, None]) @ fits.unfactor.mT)
 
 
-def _scores(target: Target, points: Rows) -> Array:
-    return target.map(jax.grad(target.log_joint), points)
+def _differenced(target: Target, height: Callable[[Point], Scalar], widths: Array) -> Any:
+    """Give a function of few globals a gradient by differences, which is quicker to compile."""
+    steps = DIFFERENCE * widths
+
+    @jax.custom_jvp
+    def function(point: Point) -> Scalar:
+        return height(point)
+
+    @function.defjvp
+    def with_slope(primals: Any, tangents: Any) -> tuple[Scalar, Scalar]:
+        heights = target.map(height, primals[0] + jnp.eye(target.dim + 1, target.dim, -1) * steps)
+        return heights[0], (heights[1:] - heights[0]) / steps @ tangents[0]
+
+    return function
+
+
+def _scores(target: Target, points: Rows, widths: Array) -> Array:
+    if not target.layout.few_globals:
+        return target.map(jax.grad(target.log_joint), points)
+    return jax.lax.map(jax.grad(_differenced(target, target.log_joint, widths)), points)
 
 
 def _measure(stack: Stack, centres: Points, widths: Points) -> Gaussian:
     dim = centres.shape[1]
     steps = widths[:, None] * np.eye(dim)
-    scores = stack.map(_scores, 2 * dim, (), centres[:, None] + np.hstack([-steps, steps]))
+    scores = stack.map(_scores, 2 * dim, (), centres[:, None] + np.hstack([-steps, steps]), widths)
     rows = np.nan_to_num(
         (scores[:, :dim] - scores[:, dim:]) * widths[:, None] / 2, posinf=0, neginf=0
     )
@@ -48,7 +70,20 @@ class Optima(NamedTuple):
 
 
 def _climb(target: Target, *starts: Array) -> Any:
-    return climb.function(target, np.eye(target.dim), *starts)
+    if not target.layout.few_globals:
+        return climb.function(target, np.eye(target.dim), *starts)
+
+    def to_the_top(centre: Point, log_width: Array, scale: Array, slack: Array) -> Any:
+        """With no funnel left there is no need to smooth, and the scales stay as they are."""
+
+        def height(point: Point) -> Scalar:
+            return target.log_joint(point) - slack @ target.parts(point, "site_priors")
+
+        function = _differenced(target, height, scale)
+        step, value = minimise(lambda s: -function(centre + scale * s), 0 * centre, 40, 0.01)
+        return centre + scale * step, jnp.log(scale), -value
+
+    return jax.lax.map(lambda start: to_the_top(*start), starts)
 
 
 def _lap(stack: Stack, centres: Points, *others: Floats) -> Any:
@@ -77,7 +112,10 @@ def climb_all(stack: Stack, starts: Floats, scale: Floats) -> Optima:
     best = np.arange(len(stack)), heights.argmax(axis=1)
     weighty = heights > heights[best][:, None] - NEGLIGIBLE_MODE
     ends = np.where(weighty[..., None], centres, centres[best][:, None])
-    return Optima(_measure(stack, centres[best], scales[best]), ends)
+    fits = _measure(stack, centres[best], scales[best])
+    if stack.target.layout.few_globals:  # whose scales are still those of the start
+        fits = _measure(stack, centres[best], 1 / np.linalg.norm(fits.unfactor, axis=1))
+    return Optima(fits, ends)
 
 
 def climb_toward_the_data(stack: Stack, fits: Gaussian, starts: int) -> Floats:

@@ -50,7 +50,7 @@ def _globals_first(
 def _gaussian_scores(points: Rows, weights: PerDraw) -> Rows:
     """Return the gradient of a Gaussian with these moments. The true one cannot see an edge."""
     moves = points - weights @ points
-    return -np.linalg.solve((moves.T * weights) @ moves, moves.T).T
+    return -namespace(moves).linalg.solve((moves.T * weights) @ moves, moves.T).T
 
 
 def _fit(
@@ -61,7 +61,7 @@ def _fit(
     features, order = features_of(count), _globals_first(layout, count, points, scores, weights)
     first, others = order[:count], order[count:]
     fitted = fit_globals(points[:, first], weights, worth / (weights @ weights))
-    if walled:
+    if walled or layout.few_globals:
         scores = _gaussian_scores(points, weights)
     else:
         # Gradients show where the locals belong even at draws that missed them, and so have no
@@ -90,7 +90,6 @@ def fit_parts(
     if len(first.points) < _LEAST_DRAWS:
         return None
     walled = bool(np.isneginf(for_locals.log_weights).mean() > _WALLED_SHARE)
-    walled |= not first.scores.any()  # then too there are only the draws to go by
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
             return _fit(layout, first, second, worth, walled)

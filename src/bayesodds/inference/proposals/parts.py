@@ -24,6 +24,8 @@ def can_be_global(layout: Layout) -> np.ndarray:
 
 
 def global_count(layout: Layout) -> int:
+    if layout.few_globals:
+        return min(layout.dim, MOST_GLOBALS)
     return int(np.clip(can_be_global(layout).sum(), 1, 4 if layout.dim < 16 else MOST_GLOBALS))
 
 

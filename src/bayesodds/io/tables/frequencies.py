@@ -20,7 +20,7 @@ def _holds_counts(column: Column) -> bool:
     """Row numbers and codes of 0 and 1 are whole too."""
     values, size = column.values, len(column.codes)
     odd = (column.texts[k] for k in np.flatnonzero((values % 1 > 0) | (values < 0)))
-    running = len(values) == size and (np.diff(values) == 1).all()
+    running = len(values) == size and bool((np.diff(values) == 1).all())
     running = running and bool(values[0] < 2 or size > 4 or column.place == 0)
     numeric = 2 * np.isfinite(values).sum() > len(values) and (values > 1).any()
     return bool(numeric and not running) and all(map(THOUSANDS.fullmatch, odd))

@@ -27,8 +27,10 @@ from bayesodds.targets.marginal.sampled import SampledIntegral
 from bayesodds.targets.program import Program
 from bayesodds.targets.rounding import may_oscillate
 from bayesodds.targets.structure.graph import signature
+from bayesodds.targets.structure.probes import prepare_in_trace
 from bayesodds.targets.structure.recurrences import InStates
 from bayesodds.targets.structure.search import SMALL_GROUP, Locals, Structure, find_locals
+from bayesodds.targets.structure.terms import terms_of
 from bayesodds.targets.target import Target
 
 _MOST_DRAWN = 2**20  # numbers
@@ -97,11 +99,6 @@ def _numbers(layout: Layout, kept: Layout) -> tuple[int, ...]:
 def has_a_hierarchy(layout: Layout) -> bool:
     """Whether group-level parameters may remain, as those of a second crossed factor do."""
     return any(latent.size > SMALL_GROUP // 2 for latent in layout.latents) or layout.dim > 32
-
-
-def has_few_globals(target: Target) -> bool:
-    """Whether a marginal target is so small that no method needs its gradient."""
-    return target.marginal and target.dim <= SMALL_GROUP and not has_a_hierarchy(target.layout)
 
 
 @lru_cache(16)
@@ -204,6 +201,29 @@ def with_integral(target: Target, integral: Integral) -> Target:
     return replace(target, arguments=[target.arguments[0], jax.device_put(integral)])
 
 
+def _prepared(target: Target) -> tuple[list[Any], dict[int, Any]]:
+    whole, integral = target.arguments
+    return prepare_in_trace(terms_of, whole.in_states, len(integral.conditional.places))
+
+
+def with_data(target: Target, changed: dict[int, Any]) -> Target:
+    """Return a marginal target with some of the whole one's arguments changed, by position.
+
+    That is right only if `probes_of` it are as they were. This can be traced.
+    """
+    whole, integral = target.arguments
+    arguments = [changed.get(k, value) for k, value in enumerate(whole.in_states.arguments)]
+    whole = whole._replace(in_states=replace(whole.in_states, arguments=arguments))
+    constants = _prepared(replace(target, arguments=[whole, integral]))[0]
+    conditional = replace(integral.conditional, constants=constants)
+    return replace(target, arguments=[whole, integral._replace(conditional=conditional)])
+
+
+def probes_of(target: Target) -> list[Array]:
+    """Return all that a marginal target's structure took from the data, such as group labels."""
+    return jax.tree.leaves(_prepared(target)[1])
+
+
 def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal | None:
     try:
         coupling = couple(structure, locals_)
@@ -216,6 +236,7 @@ def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal
         if site not in locals_.sites
     ]
     kept = replace(layout, latents=(*latents,), discrete=(), deterministic=(), can_draw_prior=False)
+    kept = replace(kept, few_globals=kept.dim <= SMALL_GROUP and not has_a_hierarchy(kept))
     # Such a regression is nearly Gaussian as it stands, and far cheaper to evaluate so.
     plenty = structure.pattern.shape[0] > _WELL_DETERMINED * conditional.dim
     if plenty and not conditional.plan.sparse and not has_a_hierarchy(kept):

@@ -106,3 +106,11 @@ def prepare(
     graph = graph_of(function, given, jax.ShapeDtypeStruct((dim,), float))
     constants, probes = _prepare(graph, jax.tree.leaves(given))
     return Prepared(constants, split(graph, graph.moving)[1]), jax.device_get(probes)
+
+
+def prepare_in_trace(
+    function: Callable[[Any, Point], Any], given: Any, dim: int
+) -> tuple[list[Any], dict[int, Any]]:
+    """Return the constants and the probes of `prepare`, within traced code."""
+    graph = graph_of(function, given, jax.ShapeDtypeStruct((dim,), float))
+    return _prepare.function(graph, jax.tree.leaves(given))
