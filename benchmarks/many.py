@@ -29,6 +29,7 @@ from scoring import Coverage
 import bayesodds as bo
 
 _LOOPED, _CHECKED = 40, 200  # data sets
+_CONDITIONS = np.array([[1.0] * 10, [-0.5, 0.5] * 5])
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,50 @@ def logistic_study(sets: int, rows: int) -> Study:
     return Study(logistic, {"x": x}, rng.binomial(1, rates), None)
 
 
+def slopes(y: Array) -> None:
+    """Each subject has a row of ten outcomes, under two conditions in turn."""
+    fixed = numpyro.sample("fixed", dist.Normal().expand([2]))
+    sd = numpyro.sample("sd", dist.HalfNormal().expand([2]))
+    root = sd[:, None] * numpyro.sample("root", dist.LKJCholesky(2, 2.0))
+    own = fixed + numpyro.sample("z", dist.Normal().expand([len(y), 2]).to_event(2)) @ root.T
+    numpyro.sample(
+        "y", dist.Normal(own @ _CONDITIONS, numpyro.sample("sigma", dist.HalfNormal())), obs=y
+    )
+
+
+def slopes_log_z(y: np.ndarray) -> float:
+    """The subjects' own regressions are sufficient. Gauss-Legendre rules do the four others."""
+    count, sizes = len(y), (_CONDITIONS**2).sum(axis=1)
+    own = y @ _CONDITIONS.T / sizes
+    mean, left = own.mean(axis=0), ((y - own @ _CONDITIONS) ** 2).sum()
+    scatter, noise = (own - mean).T @ (own - mean), np.sqrt(left / 8 / count)
+    nodes, weights = np.polynomial.legendre.leggauss(28)
+    ranges = np.array([[0, 1.6], [0, 1.6], [-1, 1], [0.78 * noise, 1.26 * noise]])
+    first, second, rho, sigma = np.ix_(*(r.mean() + np.ptp(r) / 2 * nodes for r in ranges))
+    a, b, c = first**2 + sigma**2 / sizes[0], first * second * rho, second**2 + sigma**2 / sizes[1]
+
+    def log_normal(a: Any, b: Any, c: Any, squares: np.ndarray, rows: int) -> Any:
+        fit = (c * squares[0, 0] - 2 * b * squares[0, 1] + a * squares[1, 1]) / (a * c - b**2)
+        return -(fit + rows * np.log(4 * np.pi**2 * (a * c - b**2))) / 2
+
+    heights = (
+        log_normal(a, b, c, scatter, count - 1) - np.log(count) - count / 2 * np.log(sizes).sum()
+    )
+    heights += log_normal(a / count + 1, b / count, c / count + 1, np.outer(mean, mean), 1)
+    heights -= left / 2 / sigma**2 + 4 * count * np.log(2 * np.pi * sigma**2)
+    heights += (
+        np.log(0.75 * (1 - rho**2)) - (first**2 + second**2 + sigma**2 + 3 * np.log(np.pi / 2)) / 2
+    )
+    volumes = np.einsum("i,j,k,l", *[weights] * 4) * np.prod(np.ptp(ranges, axis=1) / 2)
+    return float(special.logsumexp(heights, b=volumes))
+
+
+def slopes_study(sets: int, subjects: int) -> Study:
+    rng = np.random.default_rng(2)
+    own = rng.normal([0, 0.3], [0.6, 0.4], (sets, subjects, 2))
+    return Study(slopes, {}, rng.normal(own @ _CONDITIONS, 0.8), slopes_log_z)
+
+
 def studies(sets: int) -> dict[str, Study]:
     rng = np.random.default_rng(0)
     x, columns = rng.normal(size=(50, 3)), (0, 1, 2)
@@ -81,6 +126,7 @@ def studies(sets: int) -> dict[str, Study]:
         "20 groups, 22": Study(
             centred, groups, rng.normal(np.tile(rng.normal(0, 2, (sets, 20)), 5)), hierarchy_log_z
         ),
+        "random slopes, 86": slopes_study(sets, 40),
     }
 
 
