@@ -13,7 +13,8 @@ pytestmark = pytest.mark.quick
 SOURCE = Path(bayesodds.__file__).parent
 # Each may import only those before it.
 LAYERS = [
-    *("errors", "options", "internals", "numerics", "targets", "frontends", "families"),
+    *("errors", "options", "internals", "whole_files", "numerics", "targets", "frontends"),
+    "families",
     *("inference", "estimators", "comparison", "sensitivity", "standard", "io", "report", "cli"),
 ]
 ENGINE = ("numerics", "targets", "inference")

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
+    from bayesodds.estimators.saving import load_evidence, save_evidence
+    from bayesodds.frontends.functions.likelihood import from_likelihood
+    from bayesodds.frontends.functions.sampled import from_draws
     from bayesodds.io.runs.loading import load_run
     from bayesodds.io.runs.run import Run
     from bayesodds.report import plots
@@ -69,6 +72,9 @@ __all__ = [
     "evidence",
     "evidences",
     "families",
+    "from_draws",
+    "from_likelihood",
+    "load_evidence",
     "load_run",
     "meta_analysis",
     "meta_ttest",
@@ -79,6 +85,7 @@ __all__ = [
     "rank_sum",
     "regression",
     "robustness",
+    "save_evidence",
     "save_run",
     "sequential",
     "signed_rank",
@@ -103,6 +110,10 @@ _HOMES = {
     "compare": "comparison.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
+    "from_likelihood": "frontends.functions.likelihood",
+    "from_draws": "frontends.functions.sampled",
+    "save_evidence": "estimators.saving",
+    "load_evidence": "estimators.saving",
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
     "robustness": "sensitivity.curve",

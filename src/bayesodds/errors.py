@@ -1,12 +1,16 @@
 """The refusals, and the wording they share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from types import MappingProxyType
+from typing import Any
 
 
 class BayesOddsError(Exception):
-    """Base of every refusal."""
+    """Base of every refusal. From `compare`, `finished` has the results so far, by model."""
+
+    finished: Mapping[Any, Any] = MappingProxyType({})
 
 
 class InputError(BayesOddsError, ValueError):

@@ -7,5 +7,5 @@ INDEX_METHOD_NAMES = ("enumerate", "gibbs")
 SURFACE_METHOD_NAMES = (*METHOD_NAMES, "reweight")
 PSEUDO_PRIOR_NAMES = ("auto", "prior")
 LEAST_TARGET_SE = 1e-5
-SHEET_SUFFIX = ".sheet"
+SHEET_SUFFIX, EVIDENCE_SUFFIX = ".sheet", ".evidence"
 FAMILY_NAMES = ("BetaBernoulli", "PointBernoulli")

@@ -16,7 +16,7 @@ from scipy import stats
 
 import bayesodds as bo
 from bayesodds.numerics import compiling
-from bayesodds.sensitivity import fingerprint
+from bayesodds.targets import fingerprint
 
 Y, SETTINGS = np.array([0.3, 1.2, 2.1, 0.8]), {"scale": 1.0}
 FAMILY = bo.families.BetaBernoulli(3.5, 8.5)

@@ -12,9 +12,9 @@ from bayesodds.cli.process import prepare_process
 from bayesodds.cli.proportion_command import proportion
 from bayesodds.cli.run_command import run
 from bayesodds.cli.standard_commands import command_for
-from bayesodds.comparison.table import printable
 from bayesodds.errors import BayesOddsError
 from bayesodds.io.standard import REQUESTS
+from bayesodds.numerics.printing import printable
 
 app = typer.Typer(
     add_completion=False,

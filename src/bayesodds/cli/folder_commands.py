@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError
-from bayesodds.io.whole_files import write_files
+from bayesodds.numerics.printing import printable
+from bayesodds.whole_files import write_files
 
 _STARTER = ("experiment.toml", "models.py", "data.csv")
 

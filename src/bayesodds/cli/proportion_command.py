@@ -9,10 +9,10 @@ from typer import Option
 
 from bayesodds.cli.reading_flags import reads_a_file
 from bayesodds.cli.saving import Figures, Overwrite, command_line, save
-from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError
 from bayesodds.io.tables.options import Reading
-from bayesodds.io.whole_files import write_files
+from bayesodds.numerics.printing import printable
+from bayesodds.whole_files import write_files
 
 if TYPE_CHECKING:
     from bayesodds.io.tables.trials import Trials

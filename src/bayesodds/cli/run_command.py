@@ -7,8 +7,8 @@ import typer
 from typer import Option
 
 from bayesodds.cli.saving import Figures, Overwrite, command_line, save
-from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError
+from bayesodds.numerics.printing import printable
 
 if TYPE_CHECKING:
     from bayesodds.io.configs.schema import Config

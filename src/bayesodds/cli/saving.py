@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bayesodds.comparison.table import printable
+from bayesodds.numerics.printing import printable
 
 if TYPE_CHECKING:
     from bayesodds.io.runs.run import Run

@@ -11,10 +11,10 @@ from typer import Option
 
 from bayesodds.cli.reading_flags import reads_a_file
 from bayesodds.cli.saving import Figures, Overwrite, command_line, save
-from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError, UnreliableError, prefixed
 from bayesodds.io.standard.request import Request
 from bayesodds.io.tables.options import Reading
+from bayesodds.numerics.printing import printable
 
 if TYPE_CHECKING:
     from bayesodds.comparison.result import Comparison

@@ -1,26 +1,36 @@
 """`compare`: the evidence of several models on the same data."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+import time
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bayesodds.comparison.by_name import bind_all, check_keys, prior_probabilities
+from bayesodds.comparison.finished import check_finished
 from bayesodds.comparison.model_set import ModelSet
 from bayesodds.comparison.own_index import split
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.same_data import check_same_data
 from bayesodds.comparison.training import trained
 from bayesodds.errors import InputError, ModelError
-from bayesodds.estimators.api import Request
+from bayesodds.estimators.api import Request, out_of_time
+from bayesodds.estimators.hints import Hints
 from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.timing import unfinished
 from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
+from bayesodds.numerics import interruptions
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 from bayesodds.options import INDEX_METHOD_NAMES, LEAST_TARGET_SE, METHOD_NAMES
+
+Run = Callable[[ModelSet], Comparison]
 
 
 def _divided(whole: Comparison, parts: list[Evidence]) -> dict[Hashable, Evidence]:
@@ -32,6 +42,7 @@ def _divided(whole: Comparison, parts: list[Evidence]) -> dict[Hashable, Evidenc
             se=math.hypot(found.se, part.se),
             failures=(*found.failures, *(f"on the training data, {f}" for f in part.failures)),
             seconds=found.seconds + part.seconds,
+            subject=None,
         )
         for (name, found), part in zip(whole.evidence.items(), parts, strict=True)
     }
@@ -76,8 +87,27 @@ def _check_form(models: Any, index: Any, prior: Any, posterior: Any) -> None:
         raise InputError("With index, bayesodds fits the model for each value. Omit posterior.")
 
 
+def _hints(models: Mapping[Any, Any], starts: Any, periodic: Any) -> dict[Hashable, Hints]:
+    starts, periodic = ({} if given is None else given for given in (starts, periodic))
+    check_keys("starts", starts, models)
+    check_keys("periodic", periodic, models)
+    return {name: Hints(starts.get(name), periodic.get(name, ())) for name in models}
+
+
+def _trained(model_set: ModelSet, run: Run, data: Any, training: Any) -> Comparison:
+    request, part = model_set.request, trained(model_set.models, check_mapping(data), training)
+    # The two errors add up to the target.
+    tighter = replace(request, target_se=max(request.target_se / math.sqrt(2), LEAST_TARGET_SE))
+    # The training data need no index, and their posteriors are not those of the given fits.
+    method = "auto" if request.method in INDEX_METHOD_NAMES else request.method
+    alone = replace(tighter, method=method, seed=request.seed + 2**32)
+    on_part = replace(model_set, models=part, fits={}, request=alone).one_by_one()
+    return _given_training(run(replace(model_set, request=tighter)), on_part)
+
+
+@shows_progress
 def compare(
-    models: Mapping[Any, Model] | Model,
+    models: Mapping[Any, Model | Evidence] | Model,
     data: Mapping[str, Any] | None = None,
     *,
     prior: Mapping[Any, float] | None = None,
@@ -92,12 +122,16 @@ def compare(
     posterior: Mapping[Any, Any] | None = None,
     on_failure: str = "raise",
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
+    time_limit: float | None = None,
+    store: str | PathLike[str] | None = None,
+    starts: Mapping[Any, Any] | None = None,
+    periodic: Mapping[Any, Collection[str]] | None = None,
 ) -> Comparison:
     """Compare models that observe the same data.
 
     Args:
-        models: NumPyro functions or families, by name. With `index`, one function.
+        models: Models by name, or for any of them a finished Evidence. With `index`, one function.
         data: Keyword arguments. Each model gets those that it takes.
         prior: Prior model probabilities or odds, by name. They are equal by default.
         index: The model's own discrete site, whose values name the components.
@@ -110,8 +144,13 @@ def compare(
             compared on the rest: a dict of data, row numbers, a mask, or a fraction.
         check_data: Refuse models that can be seen to observe different data.
         posterior: Existing fits, by name, for any of the models.
+        time_limit: Seconds for the whole comparison.
+        store: A folder that keeps each finished model, so that a stopped run can resume.
+        starts: As in `evidence`, by name, for any of the models.
+        periodic: Likewise.
 
-    The other arguments are those of `evidence`, and apply to each model.
+    The other arguments are those of `evidence`, and apply to each model. A model that is more than
+    50 nats behind a finished one is estimated only to a standard error of 0.5.
 
     Example:
         >>> import bayesodds as bo
@@ -131,40 +170,52 @@ def compare(
     if prior_only and training is not None:
         raise InputError("Give prior_only or training, not both.")
 
-    with computing(device):
-        parts = None
-        if isinstance(models, Mapping):
-            chances = prior_probabilities(prior, models)
-            bound = bind_all(models, check_mapping(data))
-        else:
-            parts = split(bind(models, data), index, target_se, request.rng(2**32))
-            bound = dict[Hashable, BoundModel](parts.models.items())
-            chances = prior_probabilities(parts.prior, bound)
-        check_same_data(bound, check_data)
-        fits = {} if posterior is None else posterior
-        check_keys("posterior", fits, bound)
-        model_set = ModelSet(bound, chances, fits, request, progress or (lambda _: None))
-        if training is None:  # with it, each model's own arbitrary constant cancels
-            model_set.check_shared_improper()
-        run = (
-            partial(ModelSet.in_product_space, pseudo_prior=pseudo_prior)
-            if joint
-            else ModelSet.one_by_one
-        )
-        if prior_only:
-            result = model_set.on_the_prior()
-        elif training is not None:
-            part = trained(bound, check_mapping(data), training)
-            # The two errors add up to the target.
-            tighter = replace(request, target_se=max(target_se / math.sqrt(2), LEAST_TARGET_SE))
-            # The training data need no index, and their posteriors are not those of the given fits.
-            alone = replace(tighter, method="auto" if joint else method, seed=seed + 2**32)
-            on_part = replace(model_set, models=part, fits={}, request=alone).one_by_one()
-            result = _given_training(run(replace(model_set, request=tighter)), on_part)
-        elif parts is not None and parts.prior_errors is not None:
-            result = _given_index(run(model_set), parts.prior_errors)
-        else:
-            result = run(model_set)
+    named = models if isinstance(models, Mapping) else {}
+    finished = {name: m for name, m in named.items() if isinstance(m, Evidence)}
+    plain = not (joint or prior_only or training is not None or index is not None)
+    if finished and not plain:
+        raise InputError("Training, prior_only and a product space need models, not their results.")
+    run: Run = partial(ModelSet.one_by_one, sparing=plain)
+    if joint:
+        run = partial(ModelSet.in_product_space, pseudo_prior=pseudo_prior)
+
+    started, chances = time.monotonic(), prior_probabilities(prior, named) if named else {}
+    try:
+        with computing(device), interruptions.limited(time_limit, started):
+            parts, bound = None, dict[Hashable, BoundModel]()
+            if not isinstance(models, Mapping):
+                parts = split(bind(models, data), index, target_se, request.rng(2**32))
+                bound |= parts.models.items()
+                chances = prior_probabilities(parts.prior, bound)
+            elif others := {name: m for name, m in models.items() if not isinstance(m, Evidence)}:
+                # Some of the data may have been for a finished model alone.
+                bound = bind_all(others, check_mapping(data), all_taken=not finished)
+            check_same_data(bound, check_data)
+            check_keys("posterior", fits := {} if posterior is None else posterior, chances)
+            folder, hints = (
+                None if store is None else Path(store),
+                _hints(chances, starts, periodic),
+            )
+            model_set = ModelSet(
+                bound, chances, fits, request, as_report(progress), hints, folder, finished
+            )
+            if finished:
+                check_finished(finished, bound, check_data, on_failure)
+            elif training is None:  # with it, each model's own arbitrary constant cancels
+                model_set.check_shared_improper()
+            if prior_only:
+                result = model_set.on_the_prior()
+            elif training is not None:
+                result = _trained(model_set, run, data, training)
+            elif parts is not None and parts.prior_errors is not None:
+                result = _given_index(run(model_set), parts.prior_errors)
+            else:
+                result = run(model_set)
+    except interruptions.OutOfTime as reason:
+        # Without the models' names there is nothing to flag.
+        nothing = unfinished(str(reason))
+        out_of_time(nothing, request if chances else replace(request, on_failure="raise"))
+        result = Comparison({name: finished.get(name, nothing) for name in chances}, chances)
     if all(found.log_z == -math.inf or not chances[n] for n, found in result.evidence.items()):
         raise ModelError(
             "The data are impossible under every model that has any prior probability."

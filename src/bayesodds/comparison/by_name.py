@@ -43,21 +43,25 @@ def blaming(name: Hashable) -> AbstractContextManager[None]:
     return prefixed(f"Model {name!r}: ")
 
 
-def share_out(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, dict[str, Any]]:
+def share_out(
+    models: Mapping[Any, Model], data: dict[str, Any], all_taken: bool = True
+) -> dict[Hashable, dict[str, Any]]:
     """Give each model the data it takes. Data that no model takes are a mistake."""
     shares, known = {}, dict[str, None]()
     for name, model in models.items():
         with blaming(name):
             shares[name] = data_taken(model, data)
             known |= dict.fromkeys(data_names(model) or shares[name])
-    for key in data.keys() - known.keys():
+    for key in data.keys() - known.keys() if all_taken else ():
         raise InputError(f"No model takes data named {key!r}. {suggest(key, known)}")
     return shares
 
 
-def bind_all(models: Mapping[Any, Model], data: dict[str, Any]) -> dict[Hashable, BoundModel]:
+def bind_all(
+    models: Mapping[Any, Model], data: dict[str, Any], all_taken: bool = True
+) -> dict[Hashable, BoundModel]:
     bound = {}
-    for name, share in share_out(models, data).items():
+    for name, share in share_out(models, data, all_taken).items():
         with blaming(name):
             bound[name] = bind(models[name], share)
     return bound

@@ -4,8 +4,9 @@ import math
 import time
 from collections.abc import Callable, Hashable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,17 @@ from bayesodds.comparison.product_space import estimate as product_space
 from bayesodds.comparison.product_space.index_chain import IndexChain
 from bayesodds.comparison.product_space.pseudo_priors import pseudo_prior_for
 from bayesodds.comparison.result import Comparison
+from bayesodds.comparison.resuming import resumed
 from bayesodds.comparison.shared_improper import check_shared_improper
-from bayesodds.errors import InputError, UnreliableError
+from bayesodds.errors import BayesOddsError, InputError, UnreliableError
 from bayesodds.estimators.api import Request, estimate, insist
 from bayesodds.estimators.fit import without_fit
+from bayesodds.estimators.hints import Hints
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, PRIOR_ONLY, Evidence
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.simulation import prior_draws
+from bayesodds.numerics.progress import prefixing
 from bayesodds.options import INDEX_METHOD_NAMES
 
 
@@ -35,17 +39,19 @@ class ModelSet:
     fits: Mapping[Any, Any]
     request: Request
     report: Callable[[str], None]
+    hints: Mapping[Hashable, Hints] = field(default_factory=dict)
+    store: Path | None = None
+    finished: Mapping[Hashable, Evidence] = field(default_factory=dict)  # in place of models
 
     @cached_property
     def _problems(self) -> dict[Hashable, Problem]:
-        def report(name: Hashable, text: str) -> None:
-            self.report(f"{name}: {text}")
-
         problems = {}
-        for stream, (name, model) in enumerate(self.models.items()):
-            with blaming(name):
-                fit = self.fits.get(name)
-                problems[name] = self.request.problem(model, fit, partial(report, name), stream)
+        for stream, name in enumerate(self.prior):
+            if name not in self.finished:
+                given = self.models[name], self.fits.get(name), prefixing(self.report, name)
+                with blaming(name):
+                    hints = self.hints.get(name, Hints())
+                    problems[name] = self.request.problem(*given, stream, hints)
         return problems
 
     def check_shared_improper(self) -> None:
@@ -60,13 +66,35 @@ class ModelSet:
 
     def _comparison(self, evidence: dict[Hashable, Evidence], **others: Any) -> Comparison:
         evidence = {name: without_fit(found) for name, found in evidence.items()}
-        models = {name: problem.model for name, problem in self._problems.items()}
+        models = {name: p.model for name, p in self._problems.items() if not self.finished}
         return Comparison(evidence, self.prior, models=models, **others)
 
-    def one_by_one(self) -> Comparison:
-        # A copy of each problem, so that its working memory goes when its estimate is done.
-        evidence = self._each(lambda _, problem: estimate(copy(problem), self.request))
-        return self._comparison(evidence)
+    def _lead(self, evidence: Mapping[Hashable, Evidence], name: Hashable) -> float:
+        """Return the log Z at which this model would be as probable as the best so far."""
+        sound = ((found, self.prior[n]) for n, found in evidence.items() if found.reliable)
+        logs = [found.log_z + math.log(chance) for found, chance in sound if chance]
+        return max(logs) - math.log(self.prior[name]) if logs and self.prior[name] else -math.inf
+
+    def one_by_one(self, sparing: bool = False) -> Comparison:
+        """With `sparing`, a model that is far behind a finished one is not polished."""
+
+        def work(name: Hashable) -> float:
+            target = self._problems[name].traced
+            return 0.0 if target is None else target.cost * target.dim
+
+        evidence = dict(self.finished)
+        try:
+            # The quick ones come first, so that the slow ones know what they have to beat.
+            for name in sorted(self._problems, key=work):
+                problem = copy(self._problems[name])  # its working memory goes when it is done
+                problem.to_beat = self._lead(evidence, name) if sparing else -math.inf
+                with blaming(name):
+                    run = partial(estimate, problem, self.request)
+                    evidence[name] = resumed(self.store, problem, self.request, run)
+        except (BayesOddsError, KeyboardInterrupt) as error:
+            vars(error)["finished"] = evidence if sparing else {}
+            raise
+        return self._comparison({name: evidence[name] for name in self.prior})
 
     def on_the_prior(self) -> Comparison:
         """Leave the data out: every Z is 1, and all draws are independent."""

@@ -46,15 +46,10 @@ def are_one_family(models: Iterable[BoundModel]) -> bool:
     )
 
 
-def check_same_data(models: Mapping[Hashable, BoundModel], asked: bool) -> None:
+def check_alike(observed: Iterable[tuple[Hashable, Observations | None]]) -> None:
     """Compare every model whose observations can be seen with the first such."""
-    if not isinstance(asked, bool):
-        raise InputError(f"check_data must be True or False, not {asked!r}.")
-    if are_one_family(models.values()):
-        return
     first: tuple[Hashable, Observations] | None = None
-    for name, bound in models.items() if asked and len(models) > 1 else ():
-        found = observations(bound)
+    for name, found in observed:
         # NaN has a clearer refusal of its own.
         if found is None or any(not np.isfinite(tally.values).all() for tally in found):
             continue
@@ -66,3 +61,10 @@ def check_same_data(models: Mapping[Hashable, BoundModel], asked: bool) -> None:
                 f"{_remedy(first[1], found)} If the difference is only a shift or a relabelling, "
                 "set check_data to false."
             )
+
+
+def check_same_data(models: Mapping[Hashable, BoundModel], asked: bool) -> None:
+    if not isinstance(asked, bool):
+        raise InputError(f"check_data must be True or False, not {asked!r}.")
+    if asked and len(models) > 1 and not are_one_family(models.values()):
+        check_alike((name, observations(bound)) for name, bound in models.items())

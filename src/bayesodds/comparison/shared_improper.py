@@ -10,6 +10,7 @@ from bayesodds.errors import ModelError
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.prior_terms import improper_profile
+from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
 
@@ -23,6 +24,11 @@ def check_shared_improper(models: Mapping[Hashable, tuple[BoundModel, Target | N
             if target is None and bound.family is not None and bound.family.has_improper_prior:
                 target = build_target(bound)
             profiles[name] = {} if target is None else improper_profile(bound, target)
+    check_profiles(profiles)
+
+
+def check_profiles(profiles: Mapping[Hashable, Mapping[str, Floats]]) -> None:
+    """Each is a model's `improper_profile`."""
     first, mine = max(profiles.items(), key=lambda pair: len(pair[1]))
     for second, theirs in profiles.items():
         for site, values in mine.items():

@@ -5,10 +5,7 @@ from html import escape
 
 from rich.cells import cell_len
 
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+from bayesodds.numerics.printing import printable
 
 
 @dataclass(frozen=True)

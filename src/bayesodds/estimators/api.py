@@ -1,7 +1,7 @@
 """`evidence`: check the request, run the method, and refuse what cannot be trusted."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -12,15 +12,22 @@ import numpy as np
 from bayesodds.errors import InputError, UnreliableError, suggest
 from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, prior, smc
 from bayesodds.estimators.fit import without_fit
+from bayesodds.estimators.hints import Hints
 from bayesodds.estimators.marginalised import marginals
 from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.subject import Subject
+from bayesodds.estimators.timing import SoFar, unfinished
 from bayesodds.frontends.binding import BoundModel, Model, bind
+from bayesodds.frontends.functions.sampled import Sampled
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.forgotten_data import check_for_forgotten_data
 from bayesodds.inference import precompilation
+from bayesodds.numerics import interruptions
+from bayesodds.numerics.printing import with_error
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing
 from bayesodds.options import FAILURE_POLICIES, INDEX_METHOD_NAMES, LEAST_TARGET_SE
 from bayesodds.targets.snapshot import Snapshot
@@ -35,6 +42,7 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "bridge": partial(auto.marginalising, bridge.estimate),
     "smc": smc.estimate,
 }
+_NO_HINTS = Hints()
 _MARGINALISING = ("auto", "importance", "bridge")
 
 
@@ -71,15 +79,24 @@ class Request:
         return np.random.default_rng(np.random.SeedSequence(int(self.seed), spawn_key=stream))
 
     def problem(
-        self, model: BoundModel, posterior: Any, report: Callable[[str], None], stream: int = 0
+        self,
+        model: BoundModel,
+        posterior: Any,
+        report: Callable[[str], None],
+        stream: int = 0,
+        hints: Hints = _NO_HINTS,
     ) -> Problem:
         """Pose the problem, unless the model has no marginal likelihood."""
+        if posterior is None and isinstance(model.function, Sampled):
+            posterior = model.function.draws
         problem = Problem(model, self.rng(stream), float(self.target_se), posterior, report)
         if model.family is None:
             report("compiling the model")
             problem.traced = target = build_target(model)
             precompilation.before_checks(target, self.method)
             problem.check()
+            problem.hinted, periodic = hints.points(model, target), hints.periodic_axes(target)
+            problem.periodic = periodic if periodic.any() else None
             if self.method not in _MARGINALISING or not any(marginals(problem)):
                 precompilation.after_checks(target, self.method)
             if self.needs_data:
@@ -94,7 +111,9 @@ def insist(result: Evidence, problem: Problem, request: Request) -> Evidence:
     """Return the result, unless it is unreliable and the request is to refuse such."""
     if result.reliable or request.on_failure == "flag":
         return result
-    if problem.posterior is not None:
+    if isinstance(problem.model.function, Sampled):
+        advice = "Check the log density and the bounds against the sampler's model, or draw more"
+    elif problem.posterior is not None:
         advice = "Omit posterior, so that bayesodds samples by itself"
     elif request.method != "auto":
         advice = "Try method 'auto'"
@@ -112,6 +131,18 @@ def insist(result: Evidence, problem: Problem, request: Request) -> Evidence:
     )
 
 
+def out_of_time(result: Evidence, request: Request) -> Evidence:
+    """Return the estimate so far, or refuse with it."""
+    if request.on_failure == "flag":
+        return result
+    so_far = f" So far, log Z = {with_error(result.log_z, result.se)} by {result.method}."
+    raise UnreliableError(
+        f"The marginal likelihood is not known: {result.failures[0]}."
+        f"{so_far * bool(np.isfinite(result.log_z))}\n"
+        "Allow more time or a larger target_se. To get the attempt, set on_failure to 'flag'."
+    )
+
+
 def estimate(problem: Problem, request: Request) -> Evidence:
     """Run one request inside the computing scope."""
     if problem.posterior is not None and request.method in ("exact", "grid", "prior"):
@@ -121,12 +152,17 @@ def estimate(problem: Problem, request: Request) -> Evidence:
     started = time.perf_counter()
     # With nothing to integrate, every method is the same sum.
     nothing_to_do = request.method not in ("auto", "exact") and problem.layout.dim == 0
-    result = METHODS["exact" if nothing_to_do else request.method](problem)
-    return replace(
-        without_fit(insist(result, problem, request)), seconds=time.perf_counter() - started
-    )
+    problem.report = so_far = SoFar(problem.report)
+    try:
+        result = METHODS["exact" if nothing_to_do else request.method](problem)
+        interruptions.check()
+    except interruptions.OutOfTime as reason:
+        result = out_of_time(so_far.result(str(reason)), request)
+    result = without_fit(insist(result, problem, request))
+    return replace(result, seconds=time.perf_counter() - started, subject=Subject(problem.model))
 
 
+@shows_progress
 def evidence(
     model: Model,
     data: Mapping[str, Any] | None = None,
@@ -137,7 +173,10 @@ def evidence(
     posterior: Any = None,
     on_failure: str = "raise",
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
+    time_limit: float | None = None,
+    starts: Sequence[Mapping[str, Any]] | None = None,
+    periodic: Collection[str] = (),
 ) -> Evidence:
     """Estimate log Z, the log marginal likelihood of `model(**data)`, with a standard error.
 
@@ -151,7 +190,11 @@ def evidence(
         on_failure: "raise" refuses an estimate whose diagnostics fail. "flag" returns it
             with `reliable` false.
         device: "auto", "cpu" or "gpu".
-        progress: Called with a short text as the work advances.
+        progress: By default a bar shows in a terminal or a notebook. False hides it, and True
+            also writes lines to a log. A function is called with a short text as the work advances.
+        time_limit: Seconds after which the call ends. The estimate so far counts as unreliable.
+        starts: Values of some or all parameters, near which modes may lie.
+        periodic: Parameters whose prior spans one period, as that of a phase does.
 
     Example:
         >>> import bayesodds as bo
@@ -159,7 +202,11 @@ def evidence(
         >>> bo.evidence(coin, {"successes": 6, "trials": 9})
         Evidence(log Z = -7.602216, method exact)
     """
-    request = Request(method, seed, target_se, on_failure)
-    with computing(device):
-        problem = request.problem(bind(model, data), posterior, progress or (lambda _: None))
+    request, started = Request(method, seed, target_se, on_failure), time.monotonic()
+    with computing(device), interruptions.limited(time_limit, started):
+        try:
+            hints = Hints(starts, periodic)
+            problem = request.problem(bind(model, data), posterior, as_report(progress), 0, hints)
+        except interruptions.OutOfTime as reason:
+            return out_of_time(unfinished(str(reason)), request)
         return estimate(problem, request)

@@ -1,15 +1,17 @@
 """`bridge`: optimal bridge sampling between posterior draws and a warped proposal."""
 
 import numpy as np
+from scipy.special import expit
 
 from bayesodds.estimators.fit import FittedEvidence
-from bayesodds.estimators.from_draws import run_on_draws
+from bayesodds.estimators.from_draws import Shortcut, run_on_draws
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.bridge_equation import measure_posterior, measure_proposal, solve_bridge
 from bayesodds.inference.mcmc.draws import Draws
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.inference.thresholds import EVEN_WEIGHT
+from bayesodds.numerics.progress import Running
 from bayesodds.numerics.weights import Floats, log_mean_exp
 
 # Past this many proposal draws for each posterior draw, a bridge is just importance sampling.
@@ -43,9 +45,11 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         bridge = solve_bridge(*sides)
         diagnostics, failures = draws.health()
         costs = draws.evaluations - warm_up + 2 * sizes[0], 2 * sizes[1]
-        problem.report(f"bridge: {sizes[0]:,} posterior draws, standard error {bridge.error:.2g}")
-        met = bridge.error <= problem.goal and not failures and not bridge.failures
-        needed = warm_up + sum(costs) * max((bridge.error / problem.goal) ** 2 / 8, 1.5)
+        work, goal = f"{sizes[0]:,} posterior draws", problem.goal_at(bridge.log_z)
+        share = (warm_up + sum(costs)) / problem.budget
+        problem.report(Running.of("bridge", work, bridge.log_z, bridge.error, share))
+        met = bridge.error <= goal and not failures and not bridge.failures
+        needed = warm_up + sum(costs) * max((bridge.error / goal) ** 2 / 8, 1.5)
         if (
             met
             or draws.is_hopeless()
@@ -74,14 +78,16 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
     diagnostics |= {
         "proposal_draws": sizes[1],
         "mismatch": bridge.mismatch,
-        "largest_weight": largest,
+        "overlap": float(min(2 * expit(sides[1][..., 0] - bridge.log_z).mean(), 1.0)),
         "evaluations": warm_up + sum(costs),
     }
+    if largest < EVEN_WEIGHT:  # a bridge bounds its terms, so a larger one says nothing of it
+        diagnostics["largest_weight"] = largest
     result = problem.conclude(
         "bridge", target, bridge.log_z, error, draws.kept(), diagnostics, checks
     )
     return result, sound
 
 
-def estimate(problem: Problem) -> FittedEvidence:
-    return run_on_draws(problem, _run)
+def estimate(problem: Problem, shortcut: Shortcut | None = None) -> FittedEvidence:
+    return run_on_draws(problem, _run, shortcut)

@@ -13,9 +13,12 @@ from bayesodds.inference.mcmc.chains import CHAINS, Chains, scatter
 from bayesodds.inference.mcmc.draws import Draws
 from bayesodds.inference.modes.mode import unreached_mode
 from bayesodds.inference.proposals.mixture import Mixture
+from bayesodds.inference.thresholds import agree
+from bayesodds.numerics.progress import Lasting
 
 # Returns the result, and whether the draws were at least close to this posterior.
 Method = Callable[[Problem, Draws], tuple[Evidence, bool]]
+Shortcut = Callable[[Problem], FittedEvidence]  # a method that is cheaper than more chains
 
 
 def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, bool]:
@@ -35,7 +38,9 @@ def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, b
     return result.checked("every mode reached", failures), not missed
 
 
-def run_on_draws(problem: Problem, method: Method) -> FittedEvidence:
+def run_on_draws(
+    problem: Problem, method: Method, shortcut: Shortcut | None = None
+) -> FittedEvidence:
     """Use the user's draws if there are any, and carry on from them if they fall a little short."""
     target = problem.landscape.target
     attempts: tuple[str, ...] = ()
@@ -47,11 +52,16 @@ def run_on_draws(problem: Problem, method: Method) -> FittedEvidence:
         if result.reliable or not sound:
             return with_fit(result, Fit(Mixture((problem.given.transport,)), every))
         attempts = (f"{result.method} on the given draws alone: {'; '.join(result.failures)}",)
+        problem.report(Lasting(attempts[0]))
+        quick = None if shortcut is None else shortcut(problem)
+        if quick and quick.reliable and agree(quick.log_z - result.log_z, quick.se, result.se):
+            return replace(quick, attempts=attempts, checks=(*quick.checks, "second method"))
         transport, points = (
             problem.given.transport,
             problem.rng.choice(every, CHAINS, replace=False),
         )
-    chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget)
+    warm = problem.posterior is not None
+    chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget, warm)
     result, _ = _vetted(problem, method, chains)
     if chains.diverging and chains.evaluations < problem.budget / 4:
         chains.shorten_steps()

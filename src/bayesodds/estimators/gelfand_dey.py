@@ -15,6 +15,7 @@ from bayesodds.inference.diagnostics import chain_error, check_weights
 from bayesodds.inference.mcmc.draws import Draws
 from bayesodds.inference.proposals.protocol import log_ratio, pull, push
 from bayesodds.inference.proposals.transport import Transport
+from bayesodds.numerics.progress import Running
 from bayesodds.numerics.weights import Floats, log_mean_exp
 
 _KEPT_MASS = 0.95
@@ -60,7 +61,9 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
             continue
         checked, log_terms = len(blocks), np.hstack(blocks)
         error = float(np.hypot(chain_error(log_terms), mass_error))
-        problem.report(f"gelfand-dey: {log_terms.size:,} draws, standard error {error:.2g}")
+        work, share = f"{log_terms.size:,} draws", draws.evaluations / problem.budget
+        log_z = -float(log_mean_exp(log_terms))
+        problem.report(Running.of("gelfand-dey", work, log_z, error, share))
         met = error <= problem.goal and len(blocks) > 1 and not draws.health()[1]
         needed = draws.evaluations * max((error / problem.goal) ** 2 / 4, 1.4)
         if met or draws.is_hopeless() or needed > problem.budget:

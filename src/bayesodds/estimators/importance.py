@@ -38,7 +38,7 @@ def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> Fitt
     batch, shares = fit_proposal(problem)
     if not precise:
         batch.first_draws = min(batch.first_draws, first_count(np.inf))
-    found = sample(batch, shares, problem.goal, problem.budget, problem.report, alone)[0]
+    found = sample(batch, shares, problem.goal_at, problem.budget, problem.report, alone)[0]
     result = problem.conclude(
         "importance",
         problem.landscape.target,

@@ -15,6 +15,7 @@ from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.frontends.family import AdditiveFamily
 from bayesodds.frontends.numpyro.prior_terms import prior_factors
 from bayesodds.inference.thresholds import MOST_FAILED_SHARE, agree
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing, find_device
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
@@ -192,6 +193,7 @@ class _Study:
         return self.found
 
 
+@shows_progress
 def evidences(
     model: Model,
     data: Mapping[str, Any] | None = None,
@@ -201,7 +203,7 @@ def evidences(
     target_se: float = 0.01,
     on_failure: str = "raise",
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
 ) -> Evidences:
     """Estimate log Z for many data sets of one shape, under `vmap`.
 
@@ -218,8 +220,6 @@ def evidences(
         array([-2.301, -7.602])
     """
     request, shared = Request("auto", seed, target_se, on_failure), check_mapping(data)
-    study = _Study(
-        model, shared, _stacked_arrays(each, shared), request, progress or (lambda _: None)
-    )
+    study = _Study(model, shared, _stacked_arrays(each, shared), request, as_report(progress))
     with computing(device):
         return study.run()

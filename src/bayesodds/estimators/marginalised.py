@@ -1,8 +1,9 @@
 """A problem over the global parameters alone, whose results have draws of all the parameters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,8 @@ class MarginalProblem(Problem):
     def of(cls, whole: Problem, marginal: Marginal) -> MarginalProblem:
         given = whole.model, whole.rng, whole.target_se, whole.posterior, whole.report
         problem = cls(*given, marginal.target, whole=whole, marginal=marginal)
+        problem.to_beat = whole.to_beat
+        problem.hinted = None if whole.hinted is None else whole.hinted[:, marginal.is_global]
         whole.report(f"integrating out {len(marginal.coordinates):,} local parameters")
         marginal.target.compile_marginal(gradient=not marginal.target.layout.few_globals)
         inner_rule.compile_ahead(marginal)
@@ -57,6 +60,13 @@ class MarginalProblem(Problem):
 
     def prior_sampler(self, target: Target) -> Draw:
         return self.marginal.prior_draws
+
+    def places(self, target: Target, centres: Points) -> dict[str, Any]:
+        whole, is_global = self.marginal.whole, self.marginal.is_global
+        points = np.zeros((len(centres), whole.dim))
+        points[:, is_global] = self._points_from(super().places(target, centres), 1)
+        local = set(whole.layout.by_coordinate("name")[~is_global])
+        return {s: v for s, v in whole.constrain(points, True).items() if s not in local}
 
     def _choose_rule(self, points: Points) -> SampledIntegral:
         self.report("choosing the nodes for the local parameters")
@@ -116,8 +126,11 @@ class MarginalProblem(Problem):
 
     def _points_of(self, result: Evidence) -> Points:
         """Return the globals as written, by (chain, draw)."""
-        parts = [values.reshape(*values.shape[:2], -1) for values in result.draws.values()]
-        return np.concatenate(parts, axis=2) if parts else np.zeros((1, DRAWS, 0))
+        return self._points_from(result.draws, 2) if result.draws else np.zeros((1, DRAWS, 0))
+
+    @staticmethod
+    def _points_from(values: Mapping[str, Any], axes: int) -> Points:
+        return np.concatenate([v.reshape(*v.shape[:axes], -1) for v in values.values()], axis=axes)
 
     def vetted(self, result: Evidence) -> Evidence:
         if not np.isfinite(result.log_z):

@@ -7,6 +7,7 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference.diagnostics import check_weights, independent_error
 from bayesodds.inference.modes.mode import unreached_mode
+from bayesodds.numerics.progress import Running
 from bayesodds.numerics.weights import Reservoir, log_mean_exp
 
 _BLOCK = 2**13
@@ -29,7 +30,8 @@ def estimate(problem: Problem) -> Evidence:
             reservoir.add(points, blocks[-1])
         log_weights = np.concatenate(blocks)
         count, error = len(log_weights), independent_error(log_weights)
-        problem.report(f"prior: {count:,} draws, standard error {error:.2g}")
+        log_z = float(log_mean_exp(log_weights))
+        problem.report(Running.of("prior", f"{count:,} draws", log_z, error, count / most))
         if error <= problem.goal or count * max((error / problem.goal) ** 2 / 2, 2) > most:
             break
 

@@ -1,14 +1,14 @@
 """One estimation task, with the work that several methods share done at most once."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesodds.errors import InputError
-from bayesodds.estimators.result import Evidence, Grid
+from bayesodds.estimators.result import Evidence, Grid, PosteriorMode
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import build_target, flattener
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
@@ -16,13 +16,14 @@ from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.funnels import find_necks
 from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
 from bayesodds.inference.modes.effort import effort_for
-from bayesodds.inference.modes.mode import Modes, least_log_z
+from bayesodds.inference.modes.mode import Modes, least_log_z, nearest_modes
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import draw_pools
 from bayesodds.inference.modes.starts import Starts, find_starts
 from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, without_noise
-from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, MOST_ERROR
+from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, FAR_BEHIND, LOOSEST_ERROR
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.progress import Lasting
 from bayesodds.targets.layout import Layout
 from bayesodds.targets.marginal.target import Marginal, marginals_of
 from bayesodds.targets.rounding import NOISE
@@ -41,6 +42,7 @@ _TOO_LIGHT = "the search found a mode with more mass than all the draws account 
 MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
 # A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
+_MOST_PLACED = 100  # numbers of a site that is given in the place of a mode
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
 
@@ -69,6 +71,9 @@ class Problem:
     traced: Target | None = None  # the model, if it has been traced already
     spent: float = 0.0
     least_cost: float = 0.0  # of an evaluation, if the landscape's coordinates are expensive
+    hinted: Points | None = None  # the user's starting points
+    periodic: np.ndarray | None = None  # which coordinates are, if any
+    to_beat: float = -np.inf  # the log Z at which this model would be as probable as the best
 
     @cached_property
     def _checked(self) -> tuple[Target, Starts]:
@@ -81,6 +86,11 @@ class Problem:
     def check(self) -> None:
         """Refuse a faulty model now, and not when the target is first needed."""
         _ = self._checked
+
+    @property
+    def scattered(self) -> Starts:
+        """The points at which the model was checked."""
+        return self._checked[1]
 
     @property
     def layout(self) -> Layout:
@@ -112,11 +122,12 @@ class Problem:
             )
         self.report("searching for modes")
         pools = draw_pools(target, self.rng, self.prior_sampler(target))
-        modes = find_modes(target, starts, pools, search_budget(target))
+        others = search_budget(target), self.hinted, self.report
+        modes = find_modes(target, starts, pools, *others)
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)
             starts = find_starts(target, self.rng)
-            modes = find_modes(target, starts, draw_pools(target, self.rng), search_budget(target))
+            modes = find_modes(target, starts, draw_pools(target, self.rng), *others)
         return target, starts, modes
 
     @property
@@ -185,12 +196,36 @@ class Problem:
     def charge(self, result: Evidence) -> Evidence:
         """Take an attempt's work off the budget of those to come."""
         self.spent += result.diagnostics.get("evaluations", 0.0)
+        if not result.reliable:
+            self.report(Lasting(f"{result.method} was set aside: {'; '.join(result.failures)}"))
         return result
 
     @property
     def goal(self) -> float:
         """The sampling error to reach."""
-        return float(np.sqrt(min(self.target_se, MOST_ERROR) ** 2 - DENSITY_ERROR**2))
+        return float(np.sqrt(min(self.target_se, LOOSEST_ERROR) ** 2 - DENSITY_ERROR**2))
+
+    def goal_at(self, log_z: float) -> float:
+        """The same for an estimate near `log_z`. A model that is far behind needs no polish."""
+        return LOOSEST_ERROR if log_z < self.to_beat - FAR_BEHIND else self.goal
+
+    def places(self, target: Target, centres: Points) -> dict[str, Any]:
+        """Return the sites' values at the modes' centres."""
+        return target.constrain(centres, latents_only=True)
+
+    def _listed(self, target: Target, points: Points) -> tuple[PosteriorMode, ...]:
+        modes = self._modes_of(target).found
+        nearest = nearest_modes(modes, points) if len(modes) > 1 else np.zeros(1, int)
+        shares = np.bincount(nearest.ravel(), minlength=len(modes)) / nearest.size
+        places = self.places(target, np.array([mode.centre for mode in modes]))
+        places = {site: v for site, v in places.items() if v[0].size <= _MOST_PLACED}
+        return tuple(
+            PosteriorMode(
+                float(shares[k]),
+                {s: v[k] if v.ndim > 1 else v[k].item() for s, v in places.items()},
+            )
+            for k in np.argsort(-shares, kind="stable")
+        )
 
     def _modes_of(self, target: Target) -> Modes:
         return self.modes if target is self.target else self.landscape.modes
@@ -240,15 +275,16 @@ class Problem:
         result = Evidence(
             float(log_z), se, method, {"dim": target.dim} | diagnostics, draws=draws, grid=grid
         )
+        result, goal = replace(result, modes=self._listed(target, points)), self.goal_at(log_z)
         lost = self.starts.log_lost > log_z + np.log(se)
         for name, failures in {**digits, **checks, "prior's digits": [_LOST] * int(lost)}.items():
             result = result.checked(name, failures)
         if result.reliable:
             short = (
-                f"the standard error would not fall below {self.goal:.2g} within the work budget "
+                f"the standard error would not fall below {goal:.2g} within the work budget "
                 f"(it reached {se:.2g})"
             )
-            result = result.checked("standard error", [short] * (not error <= self.goal))
+            result = result.checked("standard error", [short] * (not error <= goal))
         if result.reliable and grid is None:
             light = bool(log_z + AGREEMENT * se < self._floor)
             result = result.checked("mass of the heaviest mode", [_TOO_LIGHT] * light)

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesodds.errors import NotApplicableError
+from bayesodds.estimators import glossary
 from bayesodds.numerics.printing import with_error
 from bayesodds.numerics.weights import Floats
 
 if TYPE_CHECKING:
     from xarray import DataTree
+
+    from bayesodds.estimators.subject import Subject
 
 
 PRIOR_ONLY = "prior only"
@@ -86,6 +89,20 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
+class PosteriorMode:
+    """A separate peak: the `share` of the draws that are nearest to it, and its centre by site."""
+
+    share: float
+    place: dict[str, Any]
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, threshold=8, linewidth=10**6):
+            texts = (f"{v:.6g}" if np.ndim(v) == 0 else str(v) for v in self.place.values())
+            place = ", ".join(map("{} = {}".format, self.place, texts, strict=True))
+        return f"{self.share:.1%} of the mass" + f" at {place}" * bool(place)
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """A log marginal likelihood with its standard error.
 
@@ -94,6 +111,8 @@ class Evidence:
     `checks` names the checks that it passed. `integrated` says, by site, how each local parameter
     was integrated out, so that `method` worked on the others alone.
     In a product space, `inactive_draws` are those made while another model was active.
+    `modes` lists the posterior's separate peaks, the heaviest first. `subject` lets `compare` check
+    that results which were made apart are about the same data.
     """
 
     log_z: float
@@ -108,6 +127,8 @@ class Evidence:
     inactive_draws: dict[str, Floats] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
     integrated: dict[str, str] = field(default_factory=dict)
+    modes: tuple[PosteriorMode, ...] = ()
+    subject: Subject | None = None
 
     def checked(self, name: str, failures: Iterable[str]) -> Evidence:
         """Return the result with one more check, which passed unless it gives failures."""
@@ -122,6 +143,27 @@ class Evidence:
     def reliable(self) -> bool:
         """Whether every diagnostic passed and `target_se` was met."""
         return not self.failures
+
+    def summary(self) -> str:
+        """Return the estimate with its diagnostics and checks, each explained, for a supplement."""
+        state = "reliable" if self.reliable else "NOT reliable"
+        lines = [f"log Z = {with_error(self.log_z, self.se)}, by {self.method}: {state}"]
+        for key, value in self.diagnostics.items():
+            said = f" ({text})" if (text := glossary.meaning(key)) else ""
+            lines.append(f"  {glossary.label(key)}: {glossary.figure(key, value)}{said}")
+        return "\n".join(lines + [f"{note[0].upper()}{note[1:]}." for note in self.notes()])
+
+    def notes(self) -> list[str]:
+        """Return what was integrated out, the modes, and the checks and methods tried."""
+        notes = []
+        for how in dict.fromkeys(self.integrated.values()):
+            sites = ", ".join(site for site, own in self.integrated.items() if own == how)
+            notes.append(f"integrated out {how}: {sites}")
+        if len(self.modes) > 1:
+            notes += [f"mode {k}: {mode}" for k, mode in enumerate(self.modes, start=1)]
+        notes += [f"passed: {'; '.join(self.checks)}"] * bool(self.checks)
+        notes += [f"failed: {failure}" for failure in self.failures]
+        return notes + [f"set aside: {attempt}" for attempt in self.attempts]
 
     def to_datatree(self) -> DataTree:
         """Return the draws as an ArviZ DataTree, with the estimate in its attributes."""

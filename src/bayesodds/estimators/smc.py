@@ -21,6 +21,7 @@ from bayesodds.inference.smc.particles import Particles, Runs
 from bayesodds.inference.smc.schedule import StuckError
 from bayesodds.inference.smc.truncated_importance import TruncatedImportance
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_RUNS, agree
+from bayesodds.numerics.progress import Running
 from bayesodds.numerics.weights import Reservoir, effective_size, log_mean_exp
 
 _FIRST_RUNS = 32
@@ -74,7 +75,9 @@ class _Tempering:
             self._truncate(self._proposal)
         for truncated in self._truncations:
             truncated.add(runs)
-        problem.report(f"smc: {len(self._log_z):,} runs of {size:,} particles")
+        work, plain = f"{len(self._log_z):,} runs of {size:,} particles", self._plain()
+        share = self._particles.evaluations / problem.long_budget
+        problem.report(Running.of("smc", work, plain.log_z, plain.error, share))
 
     def _add(self, count: int) -> None:
         together = self._particles.most_at_once
@@ -91,7 +94,8 @@ class _Tempering:
         return True
 
     def _plain(self) -> _Estimate:
-        return _Estimate(float(log_mean_exp(self._log_z)), run_error(self._log_z), len(self._log_z))
+        error = run_error(self._log_z) if len(self._log_z) > 1 else np.inf
+        return _Estimate(float(log_mean_exp(self._log_z)), error, len(self._log_z))
 
     def _best(self) -> _Estimate:
         plain, goal = self._plain(), self._problem.goal
@@ -129,7 +133,7 @@ class _Tempering:
                 self._forget()
             else:
                 best = self._best()
-                needed = best.runs * ((best.error / self._problem.goal) ** 2 - 1)
+                needed = best.runs * ((best.error / self._problem.goal_at(best.log_z)) ** 2 - 1)
                 if needed <= 0 or affordable < max(count / 4, _FIRST_RUNS):
                     return
                 refitted = needed > count / 2 and self._refit()

@@ -133,7 +133,7 @@ class Stacked:
         """Fit from these proposals on, and begin to sample with so many draws a replicate."""
         batch, members = ManyTargets(stack, start, draws, self._rng), np.arange(len(stack))
         found = sample(
-            batch, adapt(batch, members, _silent), self._goal, MOST_DRAWS, _silent
+            batch, adapt(batch, members, _silent), lambda _: self._goal, MOST_DRAWS, _silent
         ).values()
         log_z, error, largest = np.transpose(
             [(one.log_z, one.error, one.diagnostics.get("largest_weight", np.inf)) for one in found]

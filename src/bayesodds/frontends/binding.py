@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesodds.errors import InputError, suggest
+from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.frontends.family import Family
+from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.edits import Edits
 
 Model = Callable[..., Any]
@@ -27,6 +28,13 @@ class BoundModel:
     family: Family | None = None
     edits: Edits = field(default_factory=Edits)
     snapshot: Any = None  # of the model as it was fitted, if it has been
+
+    def require_a_prior(self) -> None:
+        if isinstance(self.function, Likelihood) and not self.function.has_prior:
+            raise NotApplicableError(
+                "A model made from draws has one density, and no prior apart from its likelihood. "
+                "Use from_likelihood."
+            )
 
     def edited(self, **edits: Any) -> BoundModel:
         """Return the model with some sites changed. A closed form then no longer holds."""
@@ -174,12 +182,15 @@ def bind(model: Model, data: Any) -> BoundModel:
     for name in sorted(named.keys() - {*defaults, *keywords, *data}):
         raise InputError(f"The model needs {name!r}, which is not in the data.")
     hyperparameters = {k: v for k, v in (defaults | keywords).items() if k not in data}
-    return BoundModel(
+    bound = BoundModel(
         function,
         tuple(_prepare("an argument", value) for value in positional),
         {name: _prepare(name, value) for name, value in data.items()},
         {name: _prepare(name, value) for name, value in hyperparameters.items()},
     )
+    if isinstance(function, Likelihood):
+        return replace(bound, function=function.ready(bound.data | bound.hyperparameters))
+    return bound
 
 
 def unbind(bound: BoundModel, freed: Collection[str] = ()) -> Model:

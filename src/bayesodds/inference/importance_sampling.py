@@ -17,11 +17,13 @@ from jaxtyping import Float, Int
 from bayesodds.inference.diagnostics import check_weights, is_even, replicate_error, uneven_parts
 from bayesodds.inference.sobol import REPLICATES
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE
+from bayesodds.numerics.progress import Running
 from bayesodds.numerics.weights import effective_size, log_mean_exp, temper
 
 Members = Int[np.ndarray, " member"]
 ByComponent = Float[np.ndarray, "component draw"]
 ByReplicate = Float[np.ndarray, "replicate component draw"]
+Goal = Callable[[float], float]  # the error to reach, given log Z
 UNEVEN = "its weights are so uneven that the proposal may miss a part of the posterior"
 _POOR = f"the proposal fits poorly (under {LEAST_EFFECTIVE_SHARE:.0%} of draws are effective)"
 _MOST_ROUNDS = 12
@@ -111,20 +113,20 @@ class Estimate(NamedTuple):
 
 
 def judge(
-    by_component: ByReplicate, share: float, goal: float, alone: bool, report_k: bool
+    by_component: ByReplicate, share: float, goal: Goal, alone: bool, report_k: bool
 ) -> Estimate:
     """Unless the estimate is to stand `alone`, uneven weights are no failure."""
     log_weights, components = by_component.reshape(REPLICATES, -1), by_component.shape[1]
     diagnostics, failures = check_weights(log_weights, report_k)
     # A minor mode that its component fits badly may hold twice the mass that it shows.
     doubtful, largest = uneven_parts(by_component) if components > 1 else (0.0, 0.0)
-    if doubtful > goal / 2:
+    if doubtful > goal(log_z := float(log_mean_exp(log_weights))) / 2:
         doubtful = 0.0
         diagnostics["largest_weight"] = max(largest, diagnostics.get("largest_weight", np.inf))
     poor = min(share, diagnostics["ess"] * components / log_weights.size) < LEAST_EFFECTIVE_SHARE
     fatal = [_POOR] if poor else [UNEVEN] if alone and not is_even(diagnostics) else []
     return Estimate(
-        float(log_mean_exp(log_weights)),
+        log_z,
         float(np.hypot(replicate_error(log_weights), doubtful)),
         diagnostics | {"evaluations": log_weights.size, "modes": components},
         fatal or failures,
@@ -135,7 +137,7 @@ def judge(
 def sample(
     batch: Batch,
     shares: dict[int, float],
-    goal: float,
+    goal: Goal,
     budget: float,
     report: Callable[[str], None],
     alone: bool = True,
@@ -151,13 +153,13 @@ def sample(
             blocks[member].append(block)
             weights = np.dstack(blocks[member])
             now = found[member] = judge(weights, shares[member], goal, alone, batch.reports_k)
-            size = now.diagnostics["evaluations"]
-            report(f"importance: {size:,} draws, standard error {now.error:.2g}")
+            size, enough = now.diagnostics["evaluations"], goal(now.log_z)
+            report(Running.of("importance", f"{size:,} draws", *now[:2], size / budget))
             # A bounded tail looks lighter once more of it has been seen, so look again twice.
             doubts[member] += bool(now.failures)
             # On Sobol points the error falls at best about as 1 / n.
-            affordable = size * max(now.error / goal, 2) <= budget
-            met = now.error <= goal and not now.failures
+            affordable = size * max(now.error / enough, 2) <= budget
+            met = now.error <= enough and not now.failures
             if met or now.hopeless or doubts[member] > 2 or not affordable:
                 del blocks[member]
         count = drawn = drawn + count

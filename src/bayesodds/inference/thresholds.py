@@ -12,8 +12,13 @@ AGREEMENT = 4.0
 # Draws this many errors off come from another posterior, and no further sampling would mend them.
 FOREIGN = 10.0
 
-# Above this standard error, the estimate of the error cannot itself be trusted.
+# Above this standard error, Z is too skewed for an error of its log to describe. Each method's own
+# checks, of effective draws or runs, may ask for less.
+LOOSEST_ERROR = 0.5
+# Estimates that others are built on, as the cells of a surface are, keep below this.
 MOST_ERROR = 0.05
+# A model this many nats behind another has a probability of 2e-22, so its digits change nothing.
+FAR_BEHIND = 50.0
 # Rounding and cancellation in a tested density stay below this. It is the least error stated.
 DENSITY_ERROR = 1e-6
 

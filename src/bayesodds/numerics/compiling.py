@@ -15,6 +15,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesodds.numerics import interruptions
 from bayesodds.numerics.scope import find_device
 
 # Programs compile side by side already, so splitting each one over the cores only adds work.
@@ -101,7 +102,12 @@ class Compiled:
                 import_module(_wanted.popleft())
             self._pending = [future for future in self._pending if not future.done()]
             jitted = self._for(arguments)
-        return jitted(*arguments)
+        interruptions.check()
+        result = jitted(*arguments)
+        if interruptions.has_a_deadline():  # or a long queue of calls could build up unseen
+            jax.block_until_ready(result)
+            interruptions.check()
+        return result
 
 
 def compiled(effort: str, **options: Any) -> Callable[[Callable[..., Any]], Compiled]:

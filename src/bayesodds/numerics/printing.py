@@ -5,6 +5,11 @@ import math
 UNSEEN = 5e-7  # an error of a log that its sixth decimal does not show
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def from_log(log_value: float, digits: int = 4) -> str:
     """Return exp(log_value) as text, however large or small: 2008.000265 gives 1.157e872."""
     if not math.isfinite(log_value):

@@ -8,6 +8,7 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from bayesodds.errors import InputError, suggest
+from bayesodds.numerics.interruptions import interruptible
 from bayesodds.numerics.turns import taking_turns
 from bayesodds.options import DEVICES
 
@@ -37,6 +38,7 @@ def computing(device: str = "auto") -> Iterator[None]:
     """Compute in float64 on `device`, and restore every setting afterwards."""
     with ExitStack() as stack:
         stack.enter_context(taking_turns())
+        stack.enter_context(interruptible())
         stack.enter_context(jax.enable_x64(True))
         stack.enter_context(jax.default_device(find_device(device)))
         # Idle BLAS threads spin and fight XLA's for the cores.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined
 
 from bayesodds.comparison.result import Comparison
-from bayesodds.comparison.table import printable
 from bayesodds.io.runs.run import Run
 from bayesodds.io.runs.surface_summary import ranges, sentences
+from bayesodds.numerics.printing import printable
 from bayesodds.report import tables
 
 MOST_DETAILED = 8  # models whose parameters are shown

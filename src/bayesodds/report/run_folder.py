@@ -122,7 +122,7 @@ class _Writer:
             models[str(name)] = (
                 {key: getattr(found, key) for key in keys.split()}
                 | {key: getattr(comparison, key)[name] for key in shares}
-                | {"draws": draws, "sites": sites}
+                | {"draws": draws, "sites": sites, "modes": [*map(vars, found.modes)]}
                 | {"numbered": type(name) is int}
                 | (definition(comparison.models[name]) if comparison.models else {})
                 | self._run.definitions.get(name, {})

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bayesodds.comparison.table import printable
+from bayesodds.numerics.printing import printable
 
 GREY = "#bbbbbb"
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.

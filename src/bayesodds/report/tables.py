@@ -10,18 +10,12 @@ import numpy as np
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import are_quantiles, entries, flat_draws
 from bayesodds.comparison.table import Table
+from bayesodds.estimators import glossary
 from bayesodds.numerics.printing import decimals_for
 from bayesodds.report.exact_priors import Marginal, exact_prior
 
 _MOST_ROWS, _MOST_MODELS = 40, 8
 _FOLDERS = re.compile(r"""(^|["'])(?:~?/|\\\\|[A-Za-z]:[\\/])[^"'\n]*[\\/]""")
-_DIAGNOSTICS = {
-    "dim": "parameters",
-    "ess": "effective draws",
-    "pareto_k": "Pareto k",
-    "largest_weight": "largest weight",
-    "r_hat": "R-hat",
-}
 
 
 def without_folders(text: str) -> str:
@@ -83,23 +77,20 @@ def parameters(comparison: Comparison, model: Hashable) -> Table:
 
 
 def diagnostics(comparison: Comparison) -> Table:
-    rows, notes = list[tuple[str, ...]](), []
+    rows, notes, meanings = list[tuple[str, ...]](), [], dict[str, str]()
     for name in (
         comparison.evidence if comparison.terms is None else comparison.leading(_MOST_MODELS)
     ):
         found = comparison.evidence[name]
         figures = "; ".join(
-            f"{_DIAGNOSTICS.get(key, key.replace('_', ' '))} "
-            + format(value, ",.0f" if abs(value) >= 100 else ".3g")
+            f"{glossary.label(key)} {glossary.figure(key, value)}"
             for key, value in found.diagnostics.items()
         )
         state = "passed" if found.reliable else "FAILED"
         figures = figures or (f"error {found.se:.2g}" if found.se else "nothing was estimated")
         rows.append((str(name), found.method, state, figures))
-        for how in dict.fromkeys(found.integrated.values()):
-            sites = ", ".join(site for site, own in found.integrated.items() if own == how)
-            notes.append(f"{name}, integrated out {how}: {sites}.")
-        notes += [f"{name}, passed: {'; '.join(found.checks)}."] * bool(found.checks)
-        notes += [f"{name}, failed: {failure}." for failure in found.failures]
-        notes += [f"{name}, set aside: {attempt}." for attempt in found.attempts]
+        notes += [f"{name}, {note}." for note in found.notes()]
+        meanings |= {glossary.label(key): glossary.meaning(key) for key in found.diagnostics}
+    if explained := [f"{label} ({meaning})" for label, meaning in meanings.items() if meaning]:
+        notes.append(f"The figures: {', '.join(explained)}.")
     return Table(("model", "method", "checks", "figures"), rows, notes)

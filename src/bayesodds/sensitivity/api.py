@@ -1,7 +1,7 @@
 """`sweep`, `sequential` and `random_splits`: Bayes factors over priors, rows and training sets."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Integral, Real
 from os import PathLike
@@ -12,6 +12,7 @@ import numpy as np
 from bayesodds.comparison.result import Comparison
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import Model
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS
 from bayesodds.sensitivity.model_surfaces import Splits
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 MAX_SPLITS = 10_000
 
 
+@shows_progress
 def sweep(
     models: Mapping[Any, Model] | Comparison,
     data: Mapping[str, Any] | None = None,
@@ -37,7 +39,7 @@ def sweep(
     on_failure: str = "flag",
     store: str | PathLike[str] | None = None,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
 ) -> Dataset:
     """Compare models at every combination of the values in `over`.
 
@@ -62,7 +64,16 @@ def sweep(
     if isinstance(models, Comparison) and over is None:
         data, over = None, data
     study = Study(
-        models, data, prior, method, seed, target_se, on_failure, store, progress, check_data
+        models,
+        data,
+        prior,
+        method,
+        seed,
+        target_se,
+        on_failure,
+        store,
+        as_report(progress),
+        check_data,
     )
     with computing(device):
         return study.surface(study.axes(over), training)

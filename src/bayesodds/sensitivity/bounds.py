@@ -1,7 +1,7 @@
 """`bounds`: the least and greatest Bayes factor over a box of hyperparameters."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from bayesodds.comparison.factor import BayesFactor
 from bayesodds.comparison.result import Comparison
 from bayesodds.errors import InputError, UnreliableError
 from bayesodds.frontends.binding import Model
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.axes import Axis
@@ -77,6 +78,7 @@ def _factors(study: Study, axes: list[Axis], training: Any) -> tuple[Any, Floats
     return surface, surface["log_bf"].values[0], surface["log_bf_se"].values[0]
 
 
+@shows_progress
 def bounds(
     models: Mapping[Any, Model] | Comparison,
     data: Mapping[str, Any] | None = None,
@@ -88,7 +90,7 @@ def bounds(
     target_se: float = 0.01,
     on_failure: str = "raise",
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
 ) -> Bounds:
     """Find the range of the first model's Bayes factor against the second's over a box of priors.
 
@@ -104,7 +106,16 @@ def bounds(
     if isinstance(models, Comparison) and within is None:
         data, within = None, data
     study = Study(
-        models, data, None, "auto", seed, target_se, on_failure, None, progress, check_data
+        models,
+        data,
+        None,
+        "auto",
+        seed,
+        target_se,
+        on_failure,
+        None,
+        as_report(progress),
+        check_data,
     )
     if len(study.models) != 2:
         raise InputError(

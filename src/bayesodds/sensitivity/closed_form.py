@@ -17,9 +17,9 @@ from bayesodds.frontends.numpyro.parametric_density import ParametricDensity
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.devices import padded, sharded
-from bayesodds.sensitivity.fingerprint import digest
 from bayesodds.sensitivity.model_surfaces import ModelSurface, Setting
 from bayesodds.sensitivity.tiles import Tile
+from bayesodds.targets.fingerprint import digest
 
 Formula = Callable[[Mapping[str, Any]], Array]  # a pytree that maps arguments by name to log Z
 _MOST_NUMBERS = 2**21

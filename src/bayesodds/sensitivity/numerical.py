@@ -28,9 +28,9 @@ from bayesodds.sensitivity import affine_transport, closed_form
 from bayesodds.sensitivity.anchors import MAX_GRID_DIM
 from bayesodds.sensitivity.cells import Cells
 from bayesodds.sensitivity.certify import Region
-from bayesodds.sensitivity.fingerprint import digest
 from bayesodds.sensitivity.model_surfaces import ModelSurface, blaming_cell
 from bayesodds.sensitivity.tiles import Tile
+from bayesodds.targets.fingerprint import digest
 from bayesodds.targets.target import Target
 
 MAX_COMPILATIONS = 256

@@ -20,6 +20,7 @@ from bayesodds.targets.precision import in_float64, loses_digits
 # Cost of one element, roughly in nanoseconds on a CPU core. The rest cost 0.3.
 _COSTS = {"lgamma": 30.0, "digamma": 30.0, "igamma": 300.0, "pow": 15.0, "erf": 5.0, "erfc": 10.0}
 _COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "logistic", "tanh", "gather"), 4.0)
+_COSTS["pure_callback"] = 5e4  # a guess, for each half of a number that Python returns
 # Operations for an n x n matrix, in units of n cubed.
 _FACTORISATIONS = {"cholesky": 1, "triangular_solve": 1, "lu": 1, "qr": 4, "eigh": 20, "svd": 20}
 

@@ -19,7 +19,12 @@ from bayesodds.frontends.numpyro.distributions import unwrap
 from bayesodds.frontends.numpyro.improper import is_declared, is_improper, refuse_improper
 from bayesodds.targets.findings import Findings
 
+HIDES_DATA = "hides_data"  # marks a factor that is the likelihood, though no data are seen in it
 Site = dict[str, Any]
+
+
+def hides_data(site: Site) -> bool:
+    return bool(site["infer"].get(HIDES_DATA))
 
 
 def is_factor(site: Site) -> bool:

@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 
 from bayesodds.errors import BayesOddsError
 from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.checks import Site, is_factor
 from bayesodds.frontends.numpyro.densities.atoms import CENSORED, at_an_atom
 from bayesodds.frontends.numpyro.densities.bernoulli_sequence import BernoulliSequence
@@ -21,6 +22,7 @@ from bayesodds.frontends.numpyro.prior_terms import Terms
 from bayesodds.frontends.numpyro.simulation import Row, Trace, simulator
 from bayesodds.numerics.weights import Floats
 
+_PARTS = 8
 _BINOMIALS = (dist.BinomialProbs, dist.BinomialLogits, dist.BetaBinomial)
 
 
@@ -39,6 +41,15 @@ class Tally(NamedTuple):
     @property
     def total(self) -> float:
         return float(self.counts.sum())
+
+    def summary(self) -> Tally:
+        """Return the means of eight equal parts of the sorted values, in place of them all."""
+        if not self.total:
+            return self
+        ends, sums = (np.cumsum([0.0, *v]) for v in (self.counts, self.counts * self.values))
+        part = self.total / _PARTS
+        means = np.diff(np.interp(part * np.arange(_PARTS + 1), ends, sums)) / part
+        return Tally(means, np.full(_PARTS, part))
 
     def matches(self, other: Tally) -> bool:
         """Compare quantiles, so that values which differ only by rounding to float32 match."""
@@ -140,6 +151,8 @@ def observations(bound: BoundModel, unrolled: bool = False) -> Observations | No
 
     With `unrolled`, a Binomial count stands for its trials.
     """
+    if isinstance(bound.function, Likelihood):
+        return None
     # A closed form needs no tracing. Without a tally of its own, it is read as any model is.
     if bound.family is not None and (discrete := bound.family.tally(bound.data)) is not None:
         return Observations(Tally.of([discrete]), Tally.of([]), Tally.of([]))

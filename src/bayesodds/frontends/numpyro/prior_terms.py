@@ -202,6 +202,7 @@ def with_its_prior_marked(bound: BoundModel) -> BoundModel:
     """Return the model ready to have its likelihood tempered or cut down, and only that."""
     if bound.family is not None:
         return bound
+    bound.require_a_prior()
     target = build_target(bound)
     names = {*prior_factors(bound, target), *_improper_terms(bound, target)[1]}
     return bound.edited(of_the_prior=frozenset(names))

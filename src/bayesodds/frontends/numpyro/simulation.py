@@ -106,6 +106,7 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
     """Return independent prior draws of the latent and deterministic sites."""
     if bound.family is not None:
         return bound.family.prior_draws(count, rng)
+    bound.require_a_prior()
     factors, kept = (
         (bound.snapshot.prior_factors, bound.snapshot.target) if bound.snapshot else ([], None)
     )

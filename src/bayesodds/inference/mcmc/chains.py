@@ -44,11 +44,13 @@ class Chains:
         rng: np.random.Generator,
         report: Callable[[str], None],
         budget: float,
+        warm: bool = False,
     ) -> None:
+        """With `warm`, the points are posterior draws, and the transport was fitted to such."""
         self.transport, self.evaluations = transport, 0.0
         self._target, self._points, self._rng = target, points, rng
         self.tuning = FIRST_TUNING
-        self._warm_up(report, budget)
+        self._warm_up(report, budget, 0 if warm else 2)
         self._forget()
 
     def _forget(self) -> None:
@@ -75,7 +77,7 @@ class Chains:
         self.evaluations += GRADIENT_COST * CHAINS * float(block.leaps)
         return block, points, log_proposal
 
-    def _warm_up(self, report: Callable[[str], None], budget: float) -> None:
+    def _warm_up(self, report: Callable[[str], None], budget: float, least_laps: int) -> None:
         target, best, stalls = self._target, np.inf, 0
         full = int(np.ceil(max(2048, 6 * target.dim) / (BLOCK * CHAINS)))
         for lap in range(16):
@@ -101,10 +103,8 @@ class Chains:
             best = min(best, spread)
             patience = 1 if spread < 1.5 else 3
             if (
-                (lap >= 2 and spread < 0.7)
-                or (lap >= 2 and stalls >= patience)
-                or self.evaluations > budget / 2
-            ):
+                lap >= least_laps and (spread < 0.7 or stalls >= patience)
+            ) or self.evaluations > budget / 2:
                 break
         for acceptance in (0.8, 0.93, 0.98):
             self.tuning = self.tuning._replace(acceptance=acceptance, gain=0.3 / (1 - acceptance))

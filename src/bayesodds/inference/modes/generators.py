@@ -37,6 +37,15 @@ def with_short_steps(points: Points, starts: Starts, target: Target, mode: Mode)
     return Start(points, widths, widths)
 
 
+def from_given_points(points: Points, starts: Starts, target: Target) -> Start:
+    """Such a point may lie on a spike, so its first steps are as wide as the peak is there."""
+    least = 1e-9 * starts.scale
+    probed = np.array_split(np.diag(least), -(-target.dim // MOST_PROBED))
+    multiples = [[probe_widths(target, point, steps) for steps in probed] for point in points]
+    widths = np.minimum(least * np.block(multiples) / 2, 0.01 * starts.scale)
+    return Start(points, widths, widths, independent=False)
+
+
 def high_prior_draws(known: Catalogue, starts: Starts, pools: Iterable[Points]) -> Start:
     """Many more prior draws can be evaluated than optimised. Take those that no mode explains."""
     odd = np.concatenate([pool[known.unexplained(pool)[:ROUND]] for pool in pools])

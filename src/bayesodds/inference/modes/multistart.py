@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.inference.modes import generators, rugged, scans
-from bayesodds.inference.modes.catalogue import Catalogue, Start, alike
+from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start, alike
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.laplace import profile
 from bayesodds.inference.modes.mode import Mode, Modes
@@ -20,6 +20,7 @@ from bayesodds.inference.thresholds import (
     NEGLIGIBLE_MODE,
 )
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.progress import Report, Running, silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -28,11 +29,26 @@ _CLIMB_COST = 1000  # evaluations, roughly
 
 
 class _Search(Catalogue):
-    def __init__(self, target: Target, starts: Starts, budget: float) -> None:
+    def __init__(self, target: Target, starts: Starts, budget: float, report: Report) -> None:
         super().__init__(target)
-        self._starts, self._budget = starts, budget
+        self._starts, self._budget, self._report = starts, budget, report
         self.unconverged, self.rugged = list[str](), False
         self._census: tuple[Floats, Floats] | None = None  # every peak of a rugged axis
+
+    def optimise(self, start: Start) -> tuple[Points, Floats]:
+        ends = super().optimise(start)
+        if len(start.points) and (found := self.found):
+            masses = np.logaddexp.reduce([mode.log_mass for mode in found])
+            log_z = float(masses + self.target.dim * (1 + np.log(2 * np.pi)) / 2)
+            work = f"{len(found)} mode{'s' * (len(found) > 1)} so far"
+            self._report(Running.of("Laplace approximation", work, log_z, np.inf))
+        return ends
+
+    def begin_at(self, points: Points) -> None:
+        """Climb from the user's points. Reaching a mode so says nothing of its basin's size."""
+        for first in range(0, len(points), ROUND):
+            some = points[first : first + ROUND]
+            self.optimise(generators.from_given_points(some, self._starts, self.target))
 
     def _climb_every_peak(self, mode: Mode, axis: int, values: Floats) -> None:
         def height_at(values: Floats) -> Floats:
@@ -114,15 +130,23 @@ class _Search(Catalogue):
 
 
 def find_modes(
-    target: Target, starts: Starts, pools: Iterable[Floats] = (), budget: float = 0.0
+    target: Target,
+    starts: Starts,
+    pools: Iterable[Floats] = (),
+    budget: float = 0.0,
+    given: Points | None = None,
+    report: Report = silent,
 ) -> Modes:
     """Search until every mode that matters has been reached several times.
 
     `pools` hold prior draws, in which to look for signs of further modes. Rugged axes get `budget`
-    evaluations. With none, they are taken to have been searched in other coordinates.
+    evaluations. With none, they are taken to have been searched in other coordinates. The user's
+    `given` points are climbed from as well as the scattered ones, and never in their place.
     """
-    search, found, pools = _Search(target, starts, budget), list[Mode](), iter(pools)
+    search, found, pools = _Search(target, starts, budget, report), list[Mode](), iter(pools)
     pool, size = next(pools, starts.points[:0]), effort_for(target).starts
+    if given is not None:
+        search.begin_at(given)
     for number, first in enumerate(range(0, len(starts.points), size)[:_MOST_ROUNDS]):
         search.optimise(generators.with_long_steps(starts.points[first : first + size], starts))
         if search.modes and not found:

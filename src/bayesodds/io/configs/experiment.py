@@ -43,6 +43,14 @@ def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
     return {"models": chosen, "prior": prior or None, "pseudo_prior": pseudo_prior}
 
 
+def _hints(config: Config) -> dict[str, Any]:
+    entries = config.models.items()
+    return {
+        "starts": {name: entry.starts for name, entry in entries if entry.starts},
+        "periodic": {name: entry.periodic for name, entry in entries if entry.periodic},
+    }
+
+
 def _run_test(config: Config, folder: Path, store: Path, progress: Callable[[str], None]) -> Run:
     from bayesodds.io.configs.sensitivity import run_sensitivity
 
@@ -70,7 +78,7 @@ def run_experiment(
 ) -> Run:
     """Run a config whose paths are relative to `folder`.
 
-    Surfaces are kept in `store` as they grow. `tell` gets what the user must see.
+    Surfaces and finished models are kept in `store`. `tell` gets what the user must see.
     """
     if config.test is not None:
         return _run_test(config, folder, store, progress)
@@ -98,6 +106,7 @@ def run_experiment(
         varied = run_sensitivity(
             config, arguments["models"], data, arguments["prior"], store, progress
         )
+    arguments |= _hints(config) | {"time_limit": config.time_limit, "store": store}
     comparison = compare(data=data, training=config.training_part, progress=progress, **arguments)
     questions.answer(run := Run(comparison, **varied))
     run.record = {

@@ -188,6 +188,8 @@ class ModelEntry(_Section):
     function: str | None = None
     hyperparameters: dict[str, Any] = {}
     prior: float | None = None
+    starts: list[dict[str, Any]] | None = None
+    periodic: list[str] = []
 
     @classmethod
     def _unknown(cls, key: str) -> str:
@@ -351,6 +353,7 @@ class Config(_Section):
     target_se: Annotated[float, Field(ge=LEAST_TARGET_SE, allow_inf_nan=False)] = 0.01
     device: str = "auto"
     on_failure: str = "raise"
+    time_limit: Annotated[float, Field(gt=0)] | None = None
     index: str | None = None
     pseudo_prior: PseudoPriors = "auto"
     prior_only: bool = False

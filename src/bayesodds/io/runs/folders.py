@@ -11,10 +11,13 @@ from pathlib import Path
 from bayesodds.errors import InputError
 from bayesodds.io.runs.ownership import is_as_written, own_record
 from bayesodds.io.runs.records import RESULT_FILE
-from bayesodds.io.whole_files import SCRATCH, making, scratch_in
-from bayesodds.options import SHEET_SUFFIX
+from bayesodds.options import EVIDENCE_SUFFIX, SHEET_SUFFIX
+from bayesodds.whole_files import SCRATCH, making, scratch_in
 
-_SHEET = re.compile(rf"[0-9a-f]{{16,}}-\d+{re.escape(SHEET_SUFFIX)}")  # a digest, and a tile size
+# A digest, and for a surface its tile size.
+_STORED = re.compile(
+    rf"[0-9a-f]{{16,}}(-\d+{re.escape(SHEET_SUFFIX)}|{re.escape(EVIDENCE_SUFFIX)})"
+)
 
 
 def _first_free(folder: Path, name: str) -> Path:
@@ -36,7 +39,7 @@ def _files_in(folder: Path) -> set[str]:
 
 
 def store_for(folder: Path) -> Path:
-    """Return where an unfinished run keeps its surfaces."""
+    """Return where an unfinished run keeps its surfaces and finished models."""
     folder = folder.resolve()
     return (
         folder / f"{SCRATCH}partial"
@@ -46,9 +49,9 @@ def store_for(folder: Path) -> Path:
 
 
 def clear_store(store: Path) -> None:
-    """Remove the stored surfaces, and their folder if it held nothing else."""
+    """Remove what was stored, and the folder if it held nothing else."""
     with suppress(OSError):
-        sheets = [p for p in store.iterdir() if _SHEET.fullmatch(p.name) and not p.is_symlink()]
+        sheets = [p for p in store.iterdir() if _STORED.fullmatch(p.name) and not p.is_symlink()]
         for sheet in sheets:
             sheet.unlink()
         if sheets:

@@ -15,7 +15,7 @@ from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.summary import Averaged, Summary, plain
 from bayesodds.comparison.tree import INDEX
 from bayesodds.errors import InputError
-from bayesodds.estimators.result import Evidence
+from bayesodds.estimators.result import Evidence, PosteriorMode
 from bayesodds.io.runs.draw_files import read_groups, read_model
 from bayesodds.io.runs.model_table import read_models
 from bayesodds.io.runs.ownership import is_as_written
@@ -102,6 +102,10 @@ class _Reader:
             self._record["timings"]["models"][text],
             checks=tuple(entry.get("checks", ())),
             integrated=entry.get("integrated", {}),
+            modes=tuple(
+                PosteriorMode(mode["share"], _by_key(mode["place"]))
+                for mode in entry.get("modes", ())
+            ),
         )
         if entry["draws"] is None:
             return bare, {}

@@ -1,4 +1,4 @@
-"""A digest of everything that decides a model surface's numbers."""
+"""A digest of everything that decides a stored result's numbers."""
 
 import hashlib
 from functools import cache
