@@ -19,9 +19,10 @@ def blocks(page, language):
 
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+SHORT = [page for page in PAGES if page != "docs/examples.md"]  # the studies run those
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@pytest.mark.parametrize("page", [page for page in SHORT if blocks(page, "python")])
 def test_python_examples(page, capsys, in_an_empty_folder):
     exec("\n".join(blocks(page, "python")), {})
     assert "evidence for" in capsys.readouterr().out
@@ -47,6 +48,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_every_page_is_in_the_index_and_the_navigation():
+    index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    navigation = (ROOT / "zensical.toml").read_text(encoding="utf-8")
+    pages = {path.name for path in (ROOT / "docs").glob("*.md")}
+    assert set(re.findall(r'"([\w-]+\.md)"', navigation)) == pages
+    assert {"index.md", *re.findall(r"\(([\w-]+\.md)\)", index)} == pages
 
 
 def test_the_example_config():
