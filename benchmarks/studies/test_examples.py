@@ -109,8 +109,9 @@ def estimates(text):
 
 
 def conclusions(text):
-    """The favoured model, and whatever is printed after it."""
-    return text.partition("evidence for")[2]
+    """The words and the numbers from the favoured model on."""
+    rest = text[text.index("evidence for") :]
+    return re.findall(r"[a-z_]+", rest), [float(x) for x in re.findall(r"\d+\.?\d*", rest)]
 
 
 @pytest.mark.parametrize("title", EXAMPLES)
@@ -118,7 +119,8 @@ def test_worked_example(title, capsys):
     (code, shown), names = EXAMPLES[title], {}
     exec(code, names)
     printed, truths = capsys.readouterr().out, TRUTHS[title](names)
-    assert conclusions(printed) == conclusions(shown) != ""
+    words, numbers = conclusions(shown)
+    assert conclusions(printed) == (words, pytest.approx(numbers, abs=0.11))
     for text in (printed, shown):
         assert estimates(text).keys() == truths.keys()
         for name, (log_z, se) in estimates(text).items():

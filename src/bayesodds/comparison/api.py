@@ -113,7 +113,7 @@ def compare(
 
     The other arguments are those of `evidence`, and apply to each model.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> factory = bo.families.BetaBernoulli.from_mode
         >>> models = {"tails": factory(0.25, 12), "heads": factory(0.75, 12)}

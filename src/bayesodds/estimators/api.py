@@ -153,7 +153,7 @@ def evidence(
         device: "auto", "cpu" or "gpu".
         progress: Called with a short text as the work advances.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
         >>> bo.evidence(coin, {"successes": 6, "trials": 9})

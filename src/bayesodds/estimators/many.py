@@ -211,7 +211,7 @@ def evidences(
 
     The other arguments are those of `evidence`.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
         >>> bo.evidences(coin, {"trials": 9}, each={"successes": [0, 6]}).log_z.round(3)

@@ -52,7 +52,7 @@ def sweep(
 
     The other arguments are those of `compare`.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> models = {"fair": bo.families.PointBernoulli(), "free": bo.families.BetaBernoulli()}
         >>> surface = bo.sweep(models, {"successes": 65, "trials": 100}, {"a=b": [0.01, 1]})

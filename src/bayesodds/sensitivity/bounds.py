@@ -95,7 +95,7 @@ def bounds(
     `within` gives (low, high) for each axis, named as in `sweep`. As there, `models` may be a
     comparison. The other arguments are those of `compare`.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> models = {"fair": bo.families.PointBernoulli(), "free": bo.families.BetaBernoulli()}
         >>> bo.bounds(models, {"successes": 65, "trials": 100}, {"a=b": (0.01, 100)}).survives

@@ -143,7 +143,7 @@ def ab_test(
         interval: The null is that psi lies in it.
         baseline: The Normal prior of the mean log odds. Normal(0, 1) if none.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.ab_test(successes=(50, 48), trials=(71, 89)).bayes_factor("alternative", "null")
         BF(alternative : null) = 2.475, log 0.906148: anecdotal evidence for alternative

@@ -175,7 +175,7 @@ def anova(
 
     The other arguments are those of `regression`.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> frame = {"y": [1, 2, 3, 4, 6, 7, 8, 9], "A": [*"aaaabbbb"], "B": [*"uvuvuvuv"]}
         >>> bo.anova("y ~ A * B", frame).best

@@ -223,7 +223,7 @@ def contingency(
         alternative: For 2 x 2, "greater" or "less" says how the odds ratio compares with 1.
             "greater" is that the first column is likelier in the first row than in the second.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.contingency([[50, 48], [21, 41]]).bayes_factor("alternative", "null")
         BF(alternative : null) = 1.886, log 0.634227: anecdotal evidence for alternative

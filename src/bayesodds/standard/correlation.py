@@ -192,7 +192,7 @@ def correlation(
         kappa: The prior's width: (rho + 1) / 2 ~ Beta(1 / kappa, 1 / kappa). 1 is uniform.
         alternative: "two-sided", "greater" or "less".
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.correlation(r=0.4, n=50).bayes_factor("alternative", "null")
         BF(alternative : null) = 9.864, log 2.288918: substantial evidence for alternative

@@ -157,7 +157,7 @@ def meta_analysis(
         heterogeneity: The InverseGamma prior of tau, the spread of the studies' true effects, or
             its (shape, scale). InverseGamma(1, 0.15) if none.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.meta_analysis([0.3, 0.5, 0.4], [0.1, 0.2, 0.15]).inclusion("effect").verdict
         'strong evidence for effect'

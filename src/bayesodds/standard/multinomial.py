@@ -119,7 +119,7 @@ def multinomial(
         concentration: That of each category in the alternative's Dirichlet prior.
         order: As in "p1 > p2 > p3". The models are then "order", "unrestricted" and "null".
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.multinomial([18, 7, 5]).bayes_factor("alternative", "null").verdict
         'substantial evidence for alternative'

@@ -161,7 +161,7 @@ def rank_sum(
 ) -> Comparison:
     """Test whether x lies above or below y, from their ranks. The arguments are those of `ttest`.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.rank_sum([5, 7, 8, 9, 12], [1, 2, 2, 4, 6]).best
         'alternative'

@@ -77,7 +77,7 @@ def regression(
         models: "hierarchical" (an interaction brings its lower terms), "all", "top" (the full
             model less each term), "bottom" (each term alone) or "full".
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> frame = {"y": [1, 3, 4, 8, 9, 13], "a": [1, 2, 3, 4, 5, 6], "b": [4, 1, 5, 2, 6, 3]}
         >>> bo.regression("y ~ a + b", frame).inclusion("a").verdict

@@ -220,7 +220,7 @@ def ttest(
         mu: The mean, or the difference of the means, under the null.
         equal_var: If false, each of two samples has its own variance.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> bo.ttest(t=3.1, n=30).bayes_factor("alternative", "null")
         BF(alternative : null) = 9.307, log 2.230761: substantial evidence for alternative
