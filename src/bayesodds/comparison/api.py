@@ -152,7 +152,7 @@ def compare(
     The other arguments are those of `evidence`, and apply to each model. A model that is more than
     50 nats behind a finished one is estimated only to a standard error of 0.5.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> factory = bo.families.BetaBernoulli.from_mode
         >>> models = {"tails": factory(0.25, 12), "heads": factory(0.75, 12)}

@@ -196,7 +196,7 @@ def evidence(
         starts: Values of some or all parameters, near which modes may lie.
         periodic: Parameters whose prior spans one period, as that of a phase does.
 
-    Example:
+    Examples:
         >>> import bayesodds as bo
         >>> coin = bo.families.BetaBernoulli(a=3.5, b=8.5)
         >>> bo.evidence(coin, {"successes": 6, "trials": 9})
