@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax.numpy as jnp
+import many
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -96,6 +97,33 @@ def test_many_data_sets_past_the_general_limit():
     ys = np.random.default_rng(1).normal(0.2, 1.3, (3, 4000))
     found = bo.evidences(means, each={"y": ys})
     assert (np.abs(found.log_z - [*map(means_log_z, ys)]) < 4 * found.se + 1e-4).all()
+
+
+def test_linear_mixed_models_are_stacked():
+    study = many.slopes_study(100, 40)
+    found = study.together(target_se=0.05)
+    scores = (found.log_z - [*map(study.truth, study.ys)]) / found.se
+    assert np.mean(found.method == "stacked") > 0.85
+    assert np.mean(np.abs(scores) < 1.96) >= 0.9
+    assert np.abs(scores).max() < 4
+
+
+def test_data_sets_with_other_groups_are_not_given_the_pilots_structure():
+    def model(y, group):
+        u = sample("u", dist.Normal(0, structured.scale("sd")).expand([30]))
+        sample("y", dist.Normal(u[group], structured.scale("sigma")), obs=y)
+
+    rng = np.random.default_rng(0)
+    groups = np.tile(np.arange(90) % 30, (12, 1))
+    groups[5] = rng.permutation(groups[5])
+    ys = rng.normal(np.take_along_axis(rng.normal(0, 0.6, (12, 30)), groups, axis=1), 0.4)
+    found = bo.evidences(model, each={"y": ys, "group": groups})
+    assert found.method[5] != "stacked"
+    assert "stacked" in found.method
+    for k in (5, int(np.argmax(found.method == "stacked"))):
+        same = structured.same(groups[k])
+        truth = structured.gaussian(ys[k], lambda a, b, same=same: a**2 * same + b**2 * np.eye(90))
+        assert abs(found.log_z[k] - truth) < 4 * found.se[k] + 1e-5
 
 
 def test_a_stored_run_says_what_was_integrated_out(tmp_path):

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from bayesodds.standard.regression import regression
     from bayesodds.standard.ttest import ttest
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Averaged",
     "BayesFactor",

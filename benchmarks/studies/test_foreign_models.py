@@ -1,0 +1,114 @@
+"""Plain likelihoods through each door, loose targets, and given draws that fall just short."""
+
+import likelihoods
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from helpers import assert_right, run, stored
+from numpyro import sample
+from scipy import special, stats
+
+import bayesodds as bo
+
+Y = np.array([0.3, 1.9, 1.1, 0.8, 1.6, -0.2])
+
+
+def normal(mean, y, noise=1.0):
+    return -(((y - mean) / noise) ** 2 + np.log(2 * np.pi * noise**2)).sum() / 2
+
+
+def log_z(scale, noise=1.0):
+    return stats.multivariate_normal(cov=noise**2 * np.eye(len(Y)) + scale**2).logpdf(Y)
+
+
+@pytest.mark.parametrize("name", ["three_modes", "counts"])
+def test_known_evidence(name):
+    problem = likelihoods.PROBLEMS[name]()
+    found, se = likelihoods.by_bayesodds(problem, problem.log_likelihood, 1)
+    assert abs(found - problem.log_z) < 4 * se < 0.04
+
+
+def test_several_processes_give_the_same_result():
+    one, two = (
+        bo.evidence(bo.from_likelihood(normal, {"mean": dist.Normal()}, processes=n), {"y": Y})
+        for n in (1, 2)
+    )
+    assert_right(two, log_z(1.0))
+    assert one.log_z == two.log_z
+
+
+def test_a_sweep_over_the_prior_and_over_the_functions_own_argument():
+    model = bo.from_likelihood(normal, lambda scale=1.0: {"mean": dist.Normal(0, scale)})
+    over = {"scale": [0.5, 1.0, 4.0], "noise": [0.7, 1.5]}
+    surface = bo.sweep({"only": model}, {"y": Y}, over=over).sel(model="only")
+    truth = [[log_z(scale, noise) for noise in over["noise"]] for scale in over["scale"]]
+    misses = np.abs(surface.log_z.transpose("scale", "noise") - np.array(truth))
+    assert (misses < 4 * surface.se + 1e-5).all()
+
+
+MODELS = """
+import numpy as np, numpyro.distributions as dist, bayesodds as bo
+
+def wave(phase):
+    return 30 * np.cos(phase - 0.05)
+
+turning = bo.from_likelihood(wave, {"phase": dist.Uniform(0, 2 * np.pi)})
+draws = {"x": np.random.default_rng(0).normal(size=2000)}
+drawn = bo.from_draws(draws, lambda x: -x * x / 2, vectorised=True)
+"""
+CONFIG = """
+time_limit = 600
+[models.turning]
+function = "m.py:turning"
+periodic = ["phase"]
+starts = [{ phase = 0.1 }]
+[models.drawn]
+function = "m.py:drawn"
+"""
+
+
+def test_a_config_with_its_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.py").write_text(MODELS)
+    ran = run(CONFIG, "--out", "run")
+    assert ran.exit_code == 0, ran.stderr
+    models = stored("run")["models"]
+    truths = {"turning": 30 + np.log(special.i0e(30)), "drawn": np.log(2 * np.pi) / 2}
+    for name, truth in truths.items():
+        assert abs(models[name]["log_z"] - truth) < 4 * models[name]["se"]
+    assert len(models["turning"]["modes"]) == 1
+    assert {path.name for path in tmp_path.iterdir()} <= {"m.py", "c.toml", "run", "__pycache__"}
+
+
+def test_draws_of_another_density_are_refused():
+    draws = {"x": np.random.default_rng(0).normal(0, 1.5, size=4000)}
+    with pytest.raises(bo.UnreliableError, match="do not follow"):
+        bo.evidence(bo.from_draws(draws, lambda x: -x * x / 2, vectorised=True))
+
+
+def skewed(y):
+    sample("y", dist.Poisson(sample("rate", dist.Gamma(1.0, 1.0).expand([len(y)]))), obs=y)
+
+
+COUNTS = np.array([0, 1, 0, 2, 5, 0, 1, 3])
+COUNTS_LOG_Z = stats.nbinom.logpmf(COUNTS, 1, 0.5).sum()
+
+
+def test_draws_that_fall_short_need_no_new_chains():
+    draws, heard = np.random.default_rng(0).gamma(COUNTS + 1, 0.5, (2, 200, 8)), []
+    found = bo.evidence(
+        skewed, {"y": COUNTS}, posterior={"rate": draws}, target_se=0.0005, progress=heard.append
+    )
+    assert_right(found, COUNTS_LOG_Z, 0.0005)
+    assert "given draws alone" in found.attempts[0]
+    assert not any("warming up" in text for text in heard)
+
+
+@pytest.mark.parametrize("method", ["bridge", "smc"])
+def test_a_loose_target_keeps_its_coverage(method):
+    found = [
+        bo.evidence(skewed, {"y": COUNTS}, method=method, target_se=0.5, seed=s) for s in range(12)
+    ]
+    scores = np.abs([(one.log_z - COUNTS_LOG_Z) / one.se for one in found])
+    assert np.mean(scores < 1.96) >= 0.8
+    assert scores.max() < 4
