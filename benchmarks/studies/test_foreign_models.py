@@ -112,3 +112,15 @@ def test_a_loose_target_keeps_its_coverage(method):
     scores = np.abs([(one.log_z - COUNTS_LOG_Z) / one.se for one in found])
     assert np.mean(scores < 1.96) >= 0.8
     assert scores.max() < 4
+
+
+def test_the_empty_middle_of_two_shells_is_not_listed_as_a_mode():
+    def shells(x):
+        centre = np.array([3.5, 0, 0, 0, 0])
+        each = [stats.norm.logpdf(np.linalg.norm(x - c, axis=1), 2, 0.1) for c in (centre, -centre)]
+        return np.logaddexp(*each)
+
+    model = bo.from_likelihood(shells, {"x": dist.Uniform(-6, 6).expand([5])}, vectorised=True)
+    found = bo.evidence(model, target_se=0.1)
+    assert_right(found, np.log(2 * 8 * np.pi**2 / 3 * stats.norm(2, 0.1).moment(4) / 12**5), 0.1)
+    assert all(shells(mode.place["x"][None]) > -5 for mode in found.modes)

@@ -3,7 +3,6 @@
 from bayesodds.inference.thresholds import (
     AGREEMENT,
     EVEN_WEIGHT,
-    LEAST_EFFECTIVE_SIZE,
     MOST_PARETO_K,
     MOST_R_HAT,
     MOST_R_HAT_OF_FEW,
@@ -16,11 +15,7 @@ GLOSSARY = {
     "modes": ("modes", "separate peaks of the posterior that the method covers"),
     "labellings": ("labellings", "equal modes that differ only in the order of the components"),
     "nodes": ("nodes", "of the last grid"),
-    "ess": (
-        "effective draws",
-        f"equal weights that would be as precise; {LEAST_EFFECTIVE_SIZE} draws are needed, and "
-        "for smc it counts runs",
-    ),
+    "ess": ("effective draws", "equally weighted draws, or runs of smc, that would be as precise"),
     "largest_weight": (
         "largest weight",
         f"over the mean weight; from {EVEN_WEIGHT:g} on, importance sampling needs a second method",

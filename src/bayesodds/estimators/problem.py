@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bayesodds.errors import InputError
-from bayesodds.estimators.result import Evidence, Grid, PosteriorMode
+from bayesodds.estimators.listed_modes import listed
+from bayesodds.estimators.result import Evidence, Grid
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import build_target, flattener
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
@@ -16,7 +17,7 @@ from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.funnels import find_necks
 from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
 from bayesodds.inference.modes.effort import effort_for
-from bayesodds.inference.modes.mode import Modes, least_log_z, nearest_modes
+from bayesodds.inference.modes.mode import Modes, least_log_z
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import draw_pools
 from bayesodds.inference.modes.starts import Starts, find_starts
@@ -42,7 +43,6 @@ _TOO_LIGHT = "the search found a mode with more mass than all the draws account 
 MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
 # A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
-_MOST_PLACED = 100  # numbers of a site that is given in the place of a mode
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
 
 
@@ -213,20 +213,6 @@ class Problem:
         """Return the sites' values at the modes' centres."""
         return target.constrain(centres, latents_only=True)
 
-    def _listed(self, target: Target, points: Points) -> tuple[PosteriorMode, ...]:
-        modes = self._modes_of(target).found
-        nearest = nearest_modes(modes, points) if len(modes) > 1 else np.zeros(1, int)
-        shares = np.bincount(nearest.ravel(), minlength=len(modes)) / nearest.size
-        places = self.places(target, np.array([mode.centre for mode in modes]))
-        places = {site: v for site, v in places.items() if v[0].size <= _MOST_PLACED}
-        return tuple(
-            PosteriorMode(
-                float(shares[k]),
-                {s: v[k] if v.ndim > 1 else v[k].item() for s, v in places.items()},
-            )
-            for k in np.argsort(-shares, kind="stable")
-        )
-
     def _modes_of(self, target: Target) -> Modes:
         return self.modes if target is self.target else self.landscape.modes
 
@@ -275,7 +261,8 @@ class Problem:
         result = Evidence(
             float(log_z), se, method, {"dim": target.dim} | diagnostics, draws=draws, grid=grid
         )
-        result, goal = replace(result, modes=self._listed(target, points)), self.goal_at(log_z)
+        modes = listed(target, self._modes_of(target).found, points, partial(self.places, target))
+        result, goal = replace(result, modes=modes), self.goal_at(log_z)
         lost = self.starts.log_lost > log_z + np.log(se)
         for name, failures in {**digits, **checks, "prior's digits": [_LOST] * int(lost)}.items():
             result = result.checked(name, failures)
