@@ -17,7 +17,7 @@ _CHECKED = 8  # draws of each mode
 def _is_a_peak(target: Target, mode: Mode, draws: Points) -> bool:
     """The search smooths the density, and so may settle in the empty middle of a ring."""
     some = draws[:: max(len(draws) // _CHECKED, 1)]
-    return target.regular or not len(some) or mode.peak > target.log_joints(some).min() - 1
+    return target.regular or not len(some) or bool(mode.peak > target.log_joints(some).min() - 1)
 
 
 def listed(
