@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
+    from bayesodds.frontends.foreign import from_pymc
     from bayesodds.io.runs.loading import load_run
     from bayesodds.io.runs.run import Run
     from bayesodds.report import plots
@@ -69,6 +70,7 @@ __all__ = [
     "evidence",
     "evidences",
     "families",
+    "from_pymc",
     "load_run",
     "meta_analysis",
     "meta_ttest",
@@ -103,6 +105,7 @@ _HOMES = {
     "compare": "comparison.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
+    "from_pymc": "frontends.foreign",
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
     "robustness": "sensitivity.curve",

@@ -155,7 +155,9 @@ class Problem:
     @cached_property
     def given_points(self) -> Points:
         """The user's draws as written, by (chain, draw)."""
-        draws = read_posterior(self.posterior, self.layout)
+        translation = self.model.translation
+        fit = translation.read_fit(self.posterior) if translation else self.posterior
+        draws = read_posterior(fit, self.layout)
         chains, length = next(iter(draws.values())).shape[:2]
         rows = {name: np.concatenate(values) for name, values in draws.items()}
         return flattener(self.model, self.layout).rows(rows).reshape(chains, length, -1)

@@ -1,6 +1,7 @@
 """Join a model to its data and hyperparameters."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.family import Family
+from bayesodds.frontends.foreign import Translation, from_pymc, is_foreign
 from bayesodds.frontends.numpyro.edits import Edits
 
 Model = Callable[..., Any]
@@ -27,6 +29,17 @@ class BoundModel:
     family: Family | None = None
     edits: Edits = field(default_factory=Edits)
     snapshot: Any = None  # of the model as it was fitted, if it has been
+
+    @property
+    def translation(self) -> Translation | None:
+        """What the model was translated from, if it was written for another library."""
+        if not isinstance(self.function, Translation):
+            return None
+        return self.function.given(self.data | self.hyperparameters)
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if (translation := self.translation) is None else translation.notes()
 
     def edited(self, **edits: Any) -> BoundModel:
         """Return the model with some sites changed. A closed form then no longer holds."""
@@ -45,8 +58,13 @@ class BoundModel:
 
 
 def _unwrap(model: Model) -> tuple[Model, tuple[Any, ...], dict[str, Any]]:
+    if is_foreign(model):
+        return from_pymc(model), (), {}
     if not callable(model):
-        raise InputError(f"A model must be a NumPyro function or a family, not {model!r}.")
+        raise InputError(
+            "A model must be a NumPyro function or a family, or a PyMC or Bambi model, "
+            f"not {model!r}."
+        )
     if isinstance(model, type) and issubclass(model, Family):
         raise InputError(f"Pass an instance, such as {model.__name__}(), not the class.")
     if not isinstance(model, partial):
@@ -166,6 +184,8 @@ def bind(model: Model, data: Any) -> BoundModel:
         counts = family.check_data(preset | data)
         return BoundModel(family.program, (), counts, family.hyperparameters, family)
 
+    if isinstance(function, Translation):
+        data = {k: v for k, v in function.own_data().items() if k not in keywords} | data
     named, takes_any = _keyword_parameters(function, positional)
     for name in () if takes_any else keywords.keys() - named.keys():
         raise InputError(f"The model has no hyperparameter {name!r}. {suggest(name, named)}")
@@ -174,12 +194,15 @@ def bind(model: Model, data: Any) -> BoundModel:
     for name in sorted(named.keys() - {*defaults, *keywords, *data}):
         raise InputError(f"The model needs {name!r}, which is not in the data.")
     hyperparameters = {k: v for k, v in (defaults | keywords).items() if k not in data}
-    return BoundModel(
+    bound = BoundModel(
         function,
         tuple(_prepare("an argument", value) for value in positional),
         {name: _prepare(name, value) for name, value in data.items()},
         {name: _prepare(name, value) for name, value in hyperparameters.items()},
     )
+    for note in bound.notes:
+        warnings.warn(note, stacklevel=1)
+    return bound
 
 
 def unbind(bound: BoundModel, freed: Collection[str] = ()) -> Model:

@@ -108,6 +108,8 @@ def _by_kind(site: Site, unrolled: bool) -> list[tuple[Any, Any]]:
         values, counts, special = ends, counts[..., 0], ~point
     elif isinstance(base, CENSORED):
         special = base.censored
+    elif hasattr(base, "has_probability"):
+        special = base.has_probability(site["value"])
     else:
         special = at_an_atom(base, values)
     kinds = jnp.where(special, 2, 0) if base.support.is_discrete else jnp.where(special, 0, 1)

@@ -131,7 +131,13 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
         and not on_given_data[name].log_density
         and not on_improper[name].log_density
     ]
-    if not suspects:
+    # Another library's graph shows which factors read no data, more plainly than a trace does.
+    declared = [
+        name
+        for name in (bound.translation.prior_factors() if bound.translation else ())
+        if not on_given_data[name].log_density and not on_improper[name].log_density
+    ]
+    if not suspects and not declared:
         return []
     values = terms.values()
     # A likelihood with a narrow support also looks like a cut, until two draws fall within it.
@@ -145,13 +151,14 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
     # As in Stan, a flat site leaves its whole prior to factors.
     on_flat = terms.on_latents({one.name for one in layout.latents if one.flat}, False)
     found += [n for n in suspects if n not in found and n in layout.factors and on_flat[n].value]
+    found += [name for name in declared if name not in found]
     # A constant beside them may be what normalises them.
     constants = [
         name
         for name in layout.factors
         if not on_data[name].log_density and not on_latents[name].log_density
     ]
-    return found and found + constants
+    return found and found + [name for name in constants if name not in found]
 
 
 def flat_without_a_factor(bound: BoundModel, target: Target, factors: list[str]) -> list[str]:

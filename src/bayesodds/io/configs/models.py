@@ -14,6 +14,7 @@ import numpyro.distributions as dist
 from bayesodds import families
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import Model
+from bayesodds.frontends.foreign import builds_a_foreign_model, from_pymc, is_foreign
 from bayesodds.io.configs.schema import ModelEntry, PseudoPriorEntry
 
 _DISTRIBUTIONS = {
@@ -64,12 +65,13 @@ class Workshop:
         file, _, name = reference.rpartition(":")
         if file not in self.files:
             self.files[file] = _run_file(self._folder / file)
-        functions = {key: value for key, value in self.files[file].items() if callable(value)}
+        functions = {k: v for k, v in self.files[file].items() if callable(v) or is_foreign(v)}
         if name not in functions:
             raise InputError(
                 f"{self._folder / file} has no function {name!r}. {suggest(name, functions)}"
             )
-        return functions[name]
+        found = functions[name]
+        return from_pymc(found) if is_foreign(found) or builds_a_foreign_model(found) else found
 
     def model(self, entry: ModelEntry) -> Model:
         if entry.family is not None:

@@ -75,6 +75,8 @@ def _in_words(value: Any, most_listed: int = 1) -> str:
 def definition(model: BoundModel) -> dict[str, Any]:
     """Return the model's source, where Python can find it, and what it was called with."""
     source = None if model.family is None else type(model.family).__name__
+    if translation := model.translation:
+        source = translation.source()
     with suppress(OSError, TypeError, SyntaxError):
         source = source or dedent(inspect.getsource(model.function)).rstrip()
     positional = {f"argument {k}": value for k, value in enumerate(model.positional, start=1)}

@@ -1,0 +1,1 @@
+"""Translate a PyMC or Bambi model into a NumPyro function. Only this package imports them."""
