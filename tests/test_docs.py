@@ -23,6 +23,8 @@ PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").g
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_python_examples(page, capsys, in_an_empty_folder):
+    if page == "docs/pymc.md":
+        pytest.importorskip("bambi")
     exec("\n".join(blocks(page, "python")), {})
     assert "evidence for" in capsys.readouterr().out
 

@@ -55,6 +55,14 @@ class Comparison(Tabulated, Odds):
         prior = [self.about.prior] if self.about else []
         return " ".join([verdict(self, self.trained), *prior])
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about the models, such as priors scaled from the data."""
+        if self.about is not None:
+            return []
+        stored = self.origin.get("record", {}).get("model_notes", [])
+        return stored or [f"{n}: {note}" for n, one in self.models.items() for note in one.notes]
+
     def effects(self) -> Effects:
         """Return a ready-made test's effects, each with its median and 95% interval."""
         if self.about is None:
@@ -171,7 +179,7 @@ class Comparison(Tabulated, Odds):
         """Return the printed form: one row a model, then the best model against each other."""
         found = self._of_terms() if self.terms is not None else self._of_models()
         said = [self.about.prior, *self.about.notes] if self.about else []
-        return replace(found, notes=found.notes + said)
+        return replace(found, notes=found.notes + said + self.notes)
 
     def _posterior(self, name: Hashable) -> str:
         error = self.probability_se[name]

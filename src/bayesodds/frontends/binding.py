@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.family import Family
-from bayesodds.frontends.foreign import Translation, from_pymc, is_foreign
+from bayesodds.frontends.foreign import Translation, as_function
 from bayesodds.frontends.numpyro.edits import Edits
 
 Model = Callable[..., Any]
@@ -58,8 +58,7 @@ class BoundModel:
 
 
 def _unwrap(model: Model) -> tuple[Model, tuple[Any, ...], dict[str, Any]]:
-    if is_foreign(model):
-        return from_pymc(model), (), {}
+    model = as_function(model)
     if not callable(model):
         raise InputError(
             "A model must be a NumPyro function or a family, or a PyMC or Bambi model, "

@@ -88,3 +88,8 @@ def from_pymc(model: Any, *, shared_improper: Collection[str] = ()) -> Callable[
     except ModuleNotFoundError as error:
         raise InputError(f"{error}. Install the extra: pip install 'bayesodds[pymc]'.") from error
     return (PyMCFunction if is_foreign(model) else Builder)(model, tuple(shared_improper))
+
+
+def as_function(model: Any) -> Any:
+    """Translate a PyMC or Bambi model, and leave anything else as it is."""
+    return from_pymc(model) if is_foreign(model) else model

@@ -243,6 +243,7 @@ def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None
         "bounds": writer.bounds(),
         "errors": run.errors,
         "notes": run.notes,
+        "model_notes": comparison.notes,
         **provenance(comparison),
         **run.record,
         "timings": run.record.get("timings", {}) | {"models": seconds},

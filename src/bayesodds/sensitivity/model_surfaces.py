@@ -16,6 +16,7 @@ from bayesodds.comparison.training import count_rows, family_rows, keeping_rows,
 from bayesodds.errors import InputError, prefixed
 from bayesodds.frontends.binding import BoundModel, Model, bind, family_of
 from bayesodds.frontends.family import AdditiveFamily, Family, trainable
+from bayesodds.frontends.foreign import as_function
 from bayesodds.frontends.numpyro.edits import FRACTION, ROWS, SPLIT
 from bayesodds.frontends.numpyro.prior_terms import with_its_prior_marked
 from bayesodds.sensitivity.axes import OBSERVATIONS, SPLITS, TRAINING_FRACTION, Axis
@@ -107,7 +108,8 @@ def _whole_model_surface(
     as_data = {k: v for k, v in first.items() if k in (family.data_names if family else data)}
     if family is None:
         others = {k: v for k, v in first.items() if k not in as_data}
-        return ModelSurface(name, bind(partial(model, **others), data | as_data), settings, None)
+        model = partial(as_function(model), **others)
+        return ModelSurface(name, bind(model, data | as_data), settings, None)
     with blaming_cell(as_data):
         bound = bind(model, data | as_data)
     assert bound.family is not None

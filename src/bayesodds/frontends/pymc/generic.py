@@ -15,6 +15,7 @@ Function = Callable[[Any], Array]
 class PyMCDistribution(dist.Distribution):
     """`has_probability` marks the values that are censored or at a hurdle."""
 
+    support = constraints.real
     pytree_aux_fields = ("support", "log_prob", "has_probability")
 
     def __init__(
@@ -47,6 +48,8 @@ class Image(constraints.Constraint):
 
 @transforms.biject_to.register(Image)
 class _OntoImage(transforms.Transform):
+    domain = codomain = constraints.real
+
     def __init__(self, image: Image) -> None:
         self.codomain = image
         self.domain = constraints.independent(constraints.real, image.ndim)

@@ -11,6 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pymc as pm
 import pytensor.scalar as ps
+import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pymc.distributions.truncated import TruncatedRV
@@ -67,13 +68,12 @@ _MAKERS: dict[Any, Callable[..., dist.Distribution]] = {
     pm.InverseGamma: dist.InverseGamma,
     pm.Kumaraswamy: dist.Kumaraswamy,
     pm.Laplace: dist.Laplace,
+    pm.LKJCorr: lambda size, shape: dist.LKJCholesky(int(size.item()), shape),
     pm.Logistic: dist.Logistic,
     pm.LogNormal: dist.LogNormal,
     pm.Multinomial: lambda n, p: dist.MultinomialProbs(p, _whole(n)),
-    pm.MvNormal: dist.MultivariateNormal,
-    pm.MvStudentT: lambda df, loc, scale: dist.MultivariateStudentT(
-        df, loc, jnp.linalg.cholesky(scale)
-    ),
+    pm.MvNormal: lambda loc, factor: dist.MultivariateNormal(loc, scale_tril=factor),
+    pm.MvStudentT: dist.MultivariateStudentT,
     pm.NegativeBinomial: lambda n, p: dist.NegativeBinomialProbs(n, 1 - p),
     pm.Normal: dist.Normal,
     pm.Pareto: lambda shape, scale: dist.Pareto(scale, shape),
@@ -104,11 +104,22 @@ def operands(variable: Variable, kind: type) -> list[Variable]:
     return [*map(bare, node.inputs)] if matches else []
 
 
+def _logits(chance: Variable) -> list[Variable]:
+    """Return what a probability is the logistic function of, if anything."""
+    if branches := operands(chance, ps.Switch):
+        # Bambi moves a probability that has rounded to 0 or 1 inwards by one rounding error.
+        test, (moved, kept) = operands(branches[0], ps.EQ), branches[1:]
+        constants = test and isinstance(test[1], Constant) and isinstance(moved, Constant)
+        if constants and test[0] is kept and np.all(abs(test[1].data - moved.data) < 1e-15):
+            return _logits(kept)
+    return operands(chance, ps.Sigmoid)
+
+
 def _before_rounding(kind: type, parameters: list[Variable]) -> Twin | None:
     """PyMC turns logits and means into a probability, which can round to 1."""
-    if kind is pm.Bernoulli.rv_type and (logits := operands(parameters[0], ps.Sigmoid)):
+    if kind is pm.Bernoulli.rv_type and (logits := _logits(parameters[0])):
         return Twin(logits, _real(dist.BernoulliLogits))
-    if kind is pm.Binomial.rv_type and (logits := operands(parameters[1], ps.Sigmoid)):
+    if kind is pm.Binomial.rv_type and (logits := _logits(parameters[1])):
         make = _real(lambda n, logit: dist.BinomialLogits(logit, _whole(n)))
         return Twin([parameters[0], *logits], make)
     if kind is pm.NegativeBinomial.rv_type and (ratio := operands(parameters[1], ps.TrueDiv)):
@@ -159,6 +170,9 @@ def twin_of(variable: Variable) -> Twin | None:
     node, kind = variable.owner, type(variable.owner.op)
     if kind in _BY_OPERATION:
         parameters = list(node.op.dist_params(node))
+        if kind in (pm.MvNormal.rv_type, pm.MvStudentT.rv_type):
+            # PyTensor knows the factor already if the matrix was made from one.
+            parameters[-1] = pt.linalg.cholesky(parameters[-1])
         return _before_rounding(kind, parameters) or Twin(parameters, _BY_OPERATION[kind])
     if kind is pm.TruncatedNormal.rv_type:
         return _truncated(pm.Normal.rv_type, list(node.op.dist_params(node)))

@@ -1,7 +1,7 @@
 """A PyMC model's graph, as a sequence of NumPyro statements."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,16 +10,24 @@ from pymc.distributions.distribution import PartialObservedRV
 from pymc.logprob import conditional_logp
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorType
 
 from bayesodds.errors import ModelError
+from bayesodds.frontends.numpyro.improper import DECLARATION
+from bayesodds.frontends.pymc import private
 from bayesodds.frontends.pymc.covariance import Covariance, is_separable
+from bayesodds.frontends.pymc.enumeration import Enumeration, Evaluated
 from bayesodds.frontends.pymc.formula import Formula, Values
 from bayesodds.frontends.pymc.native import twin_of
 from bayesodds.frontends.pymc.potentials import prior_potentials
 from bayesodds.frontends.pymc.sites import RandomSite, generic_law, native_law
-from bayesodds.frontends.pymc.supports import covers_the_support, has_probability, is_discrete
+from bayesodds.frontends.pymc.supports import (
+    covers_the_support,
+    has_probability,
+    is_discrete,
+    is_elementwise,
+)
 
 
 def _check(variable: Variable, observed: bool) -> None:
@@ -35,19 +43,19 @@ def _check(variable: Variable, observed: bool) -> None:
             f"The missing values of {name!r} cannot be imputed apart from the others. "
             "Drop those rows for every model."
         )
-    if observed:
-        return
-    if is_discrete(variable):
-        raise ModelError(
-            f"{name!r} is a discrete latent, which is not summed out of a PyMC model. Write it as "
-            "a pm.Mixture, compare one model for each of its values, or use NumPyro. If it "
-            "stands for missing data, drop those rows for every model."
-        )
-    if has_probability(variable, variable) is not None:
+    if not observed and has_probability(variable, variable) is not None:
         raise ModelError(
             f"The prior of {name!r} gives single values a probability, which cannot be integrated "
             "in a PyMC model. Use pm.Truncated, or compare one model for each case."
         )
+
+
+def _event_axes(variable: Variable) -> int:
+    return getattr(variable.owner.op, "ndim_supp", None) or 0
+
+
+def _total(formula: Formula, values: Values) -> Any:
+    return jnp.sum(jnp.asarray(formula(values)[0], float))
 
 
 class Program:
@@ -70,8 +78,32 @@ class Program:
         self._deterministics = self._formulas(
             [one for one in model.deterministics if one.name not in hidden]
         )
+        self._reads = {one.name: self._parents(one) for one in model.named_vars.values()}
+        self._discrete = [one for one in model.free_RVs if is_discrete(one)]
+        random = [one for one in self._sites.values() if isinstance(one, RandomSite)]
+        self._depth = max((one.batch_axes for one in random), default=0)
+        self._check_discrete(model)
         self.prior_potentials = prior_potentials(model)
         self.covariances = [one for one in self._sites.values() if isinstance(one, Covariance)]
+
+    def _parents(self, variable: Variable) -> set[Variable]:
+        """Return the random variables that this one reads directly, and their stand-ins."""
+        inputs = variable.owner.inputs if variable.owner else []
+        found = {*ancestors(inputs, blockers=self._known)} & self._known
+        return found | {self._stand_ins[one] for one in found}
+
+    def _check_discrete(self, model: Any) -> None:
+        for one in self._discrete:
+            plain = twin_of(one) is not None and not _event_axes(one)
+            dependents = [v.name for v in model.free_RVs if one in self._reads[v.name]]
+            dependents += [c.name for c in self._sites.values() if isinstance(c, Covariance)]
+            if not plain or dependents:
+                cause = f" beside the prior of {dependents[0]!r}" if plain else ""
+                raise ModelError(
+                    f"The discrete latent {one.name!r} cannot be summed out{cause}. Write it as a "
+                    "pm.Mixture, or compare one model for each of its values. If it stands for "
+                    "missing data, drop those rows for every model."
+                )
 
     def _formulas(self, variables: list[Variable]) -> dict[str, Formula]:
         return {one.name: Formula(one.name, [one], self._known) for one in variables}
@@ -84,23 +116,50 @@ class Program:
             raise ModelError(f"PyMC cannot derive the model's density: {error}") from error
 
     def _site(self, variable: Variable, transform: Any, observed: Variable | None) -> Any:
-        transform = transform if observed is None else None
+        transform = (transform or private.default_transform(variable)) if observed is None else None
         whole, value = covers_the_support(transform, variable), self._stand_ins[variable]
         if whole and observed is None and is_separable(variable):
             return Covariance(variable, self._known)
         if whole and (twin := twin_of(variable)):
-            law = native_law(variable.name, twin, self._known)
+            law, event_axes = native_law(variable.name, twin, self._known), _event_axes(variable)
         else:
-            law = generic_law(variable, transform, value, self._log_densities[value], self._known)
-        return RandomSite(variable, law, observed, self._known)
+            density = self._log_densities[value]
+            law = generic_law(variable, transform, value, density, self._known)
+            event_axes = variable.ndim - (density.ndim if is_elementwise(transform) else 0)
+        return RandomSite(variable, law, event_axes, observed, self._known)
+
+    def _sample(
+        self, variable: Variable, values: Values, infer: dict[str, bool], cases: Enumeration
+    ) -> Any:
+        site, reads = self._sites[variable], self._reads[variable.name]
+        if isinstance(site, Covariance):
+            return site(values)
+        shape, data = site.shape_and_data(values)
+        fn = site.law(values, shape)
+        if not self._discrete:
+            return numpyro.sample(site.name, fn, obs=data, infer=infer)
+        if cases.reaches(reads):
+            found = cases.over_cases(lambda at: site.law(at, shape).log_prob(data), values, reads)
+            fn = Evaluated(found, fn.support, fn.event_shape)
+        with cases.plates(shape[: len(shape) - fn.event_dim]):
+            value = numpyro.sample(site.name, fn, obs=data, infer=infer)
+        if variable in self._discrete:
+            return cases.note([variable, self._stand_ins[variable]], value, shape)
+        return value
 
     def run(self, shared: Values, shared_improper: Collection[str]) -> None:
         """`shared` has the values of any shared variables that are not to be read as they stand."""
-        values = dict(shared)
-        for variable, site in self._sites.items():
-            declared = {"shared_improper": True} if site.name in shared_improper else {}
-            values[variable] = values[self._stand_ins[variable]] = site(dict(values), **declared)
+        values, cases = dict(shared), Enumeration(self._depth)
+        for variable in self._sites:
+            infer = {DECLARATION: True} if variable.name in shared_improper else {}
+            value = self._sample(variable, dict(values), infer, cases)
+            values[variable] = values[self._stand_ins[variable]] = value
         for name, formula in self._deterministics.items():
-            numpyro.deterministic(name, formula(values)[0])
+            if not cases.reaches(self._reads[name]):
+                numpyro.deterministic(name, formula(values)[0])
         for name, formula in self._potentials.items():
-            numpyro.factor(name, jnp.asarray(formula(values)[0], float))
+            total, reads = partial(_total, formula), self._reads[name]
+            reached = cases.reaches(reads)
+            numpyro.factor(
+                name, cases.over_cases(total, values, reads) if reached else total(values)
+            )

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -13,7 +12,6 @@ from numpyro.distributions import constraints
 from pytensor.graph.basic import Variable
 
 from bayesodds.errors import ModelError
-from bayesodds.frontends.numpyro.improper import DECLARATION
 from bayesodds.frontends.pymc.formula import Formula, Values
 from bayesodds.frontends.pymc.generic import PyMCDistribution
 from bayesodds.frontends.pymc.native import Twin, operands
@@ -48,7 +46,7 @@ def generic_law(
     """`value` stands for the variable in its `log_density`."""
     name, atoms = variable.name, has_probability(variable, value)
     density = Formula(name, [log_density], known)
-    special = Formula(name, [False if atoms is None else atoms], known)
+    special = Formula(name, [np.array(False) if atoms is None else atoms], known)
     support_given = support_of(transform, variable, known)
 
     def law(values: Values, shape: Shape) -> dist.Distribution:
@@ -80,12 +78,18 @@ def _uncut(observed: Variable) -> Variable:
 
 
 class RandomSite:
-    """Samples or observes one variable, given the values before it."""
+    """One variable's distribution, and its data or shape, given the values before it."""
 
     def __init__(
-        self, variable: Variable, law: Law, observed: Variable | None, known: Collection[Variable]
+        self,
+        variable: Variable,
+        law: Law,
+        event_axes: int,
+        observed: Variable | None,
+        known: Collection[Variable],
     ) -> None:
-        self.name, self._law, self._is_observed = variable.name, law, observed is not None
+        self.batch_axes = variable.ndim - event_axes
+        self.name, self.law, self._is_observed = variable.name, law, observed is not None
         if observed is not None:
             self._formula = Formula(self.name, [_uncut(observed)], known)
         else:
@@ -93,9 +97,6 @@ class RandomSite:
             shape = variable.shape if None in static else np.array(static, int)
             self._formula = Formula(self.name, [shape], set(known) - {variable})
 
-    def __call__(self, values: Values, shared_improper: bool = False) -> Any:
+    def shape_and_data(self, values: Values) -> tuple[Shape, Any]:
         (found,) = self._formula(values)
-        if self._is_observed:
-            return numpyro.sample(self.name, self._law(values, jnp.shape(found)), obs=found)
-        fn = self._law(values, tuple(map(int, found)))
-        return numpyro.sample(self.name, fn, infer={DECLARATION: shared_improper})
+        return (jnp.shape(found), found) if self._is_observed else (tuple(map(int, found)), None)

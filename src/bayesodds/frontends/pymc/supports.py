@@ -35,7 +35,8 @@ def covers_the_support(transform: Any, variable: Variable) -> bool:
     default = private.default_transform(variable)
     if isinstance(default, transforms.IntervalTransform) and type(transform) is type(default):
         return getattr(transform.args_fn, "__code__", None) is default.args_fn.__code__
-    return type(transform) is type(default) and vars(transform) == vars(default)
+    axes = [getattr(one, "zerosum_axes", None) for one in (transform, default)]
+    return type(transform) is type(default) and axes[0] == axes[1]
 
 
 def _is_open(end: Any) -> bool:
@@ -77,18 +78,27 @@ def _image(
     return support
 
 
+def is_elementwise(transform: Any) -> bool:
+    """Whether NumPyro has a constraint for each single value. Otherwise all are one event."""
+    return (
+        transform is None
+        or type(transform) in _FIXED
+        or isinstance(transform, transforms.IntervalTransform)
+    )
+
+
 def support_of(
     transform: Any, variable: Variable, known: Collection[Variable]
 ) -> Callable[[Values], Any]:
     """Return the function that gives the NumPyro constraint, from the values known before it."""
+    if not is_elementwise(transform):
+        return _image(transform, variable, known)
     if transform is None:
         whole = constraints.integer_greater_than(-np.inf)
         return lambda _: whole if is_discrete(variable) else constraints.real
     if type(transform) in _FIXED:
         return lambda _: _FIXED[type(transform)]
-    if isinstance(transform, transforms.IntervalTransform):
-        return _interval(transform, variable, known)
-    return _image(transform, variable, known)
+    return _interval(transform, variable, known)
 
 
 def has_probability(variable: Variable, value: Variable) -> Variable | None:
