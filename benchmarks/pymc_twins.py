@@ -124,7 +124,8 @@ def main() -> None:
             z = (found.log_z - truth) / found.se
         print(
             f"| {name} | {found.log_z:.5f} ± {found.se:.5f} | {z:.1f} | {conversion:.1f} "
-            f"| {first:.1f} | {first / twins_first:.2f} | {again:.2f} | {again / twins_again:.2f} |",
+            f"| {first:.1f} | {first / twins_first:.2f} "
+            f"| {again:.2f} | {again / twins_again:.2f} |",
             flush=True,
         )
 

@@ -115,7 +115,7 @@ def ordered():
     [
         (lambda: pm.Flat("mu"), "improper"),
         (lambda: pm.HalfFlat("mu"), "improper"),
-        (lambda: pm.Flat("mu", transform=transforms.log, initval=1), "improper|mass is not 1"),
+        (lambda: pm.Flat("mu", transform=transforms.log, initval=1), "improper"),
         (lambda: pm.Normal("mu", transform=transforms.log), "not 1 but 0.5,"),
         (lambda: pm.Uniform("mu", 0, 4, default_transform=transforms.Interval(0, 1)), "but 0.25,"),
         (ordered, "not 1 but 0.(5|49)"),
@@ -199,11 +199,12 @@ def test_a_covariance_prior_is_pymcs():
 
     def free(point):
         """The three scales, and the entries below the diagonal of the correlations' factor."""
-        scales, factor = function.read_fit({"cov": point}).values()
+        _, scales, factor = function.read_fit({"cov": point}).values()
         return np.append(scales, factor[np.tril_indices(3, -1)])
 
+    sites = {k: v for k, v in function.read_fit({"cov": point}).items() if k != "cov"}
     with computing():
-        found, trace = log_density(function, (), {}, function.read_fit({"cov": point}))
+        found, trace = log_density(function, (), {}, sites)
     np.testing.assert_allclose(trace["cov"]["value"], point)
     jacobian = np.linalg.slogdet(optimize.approx_fprime(point, free))[1]
     expected = pm.logp(packed, point).eval(mode="FAST_COMPILE")

@@ -21,7 +21,8 @@ def refuse_improper(name: str) -> NoReturn:
     raise ModelError(
         f"Site {name!r} has an improper or masked prior, so the marginal likelihood is undefined. "
         "Give it a proper prior. Or, if it is a continuous nuisance parameter that all compared "
-        f"models share, say so with infer={{{DECLARATION!r}: True}}, or in from_pymc's {DECLARATION}."
+        f"models share, say so with infer={{{DECLARATION!r}: True}}, "
+        f"or in from_pymc's {DECLARATION}."
     )
 
 

@@ -114,7 +114,7 @@ class Formula:
         given = {one: values[one] if one in values else one.get_value() for one in self.inputs}
         forms = tuple(_form(*pair) for pair in given.items())
         if all(one in given or isinstance(one, Constant) for one in self._outputs):
-            return [given[one] if one in given else one.data for one in self._outputs]
+            return [one.data if isinstance(one, Constant) else given[one] for one in self._outputs]
         free = [
             jnp.asarray(value, dtype)
             for value, (_, dtype, fixed) in zip(given.values(), forms, strict=True)

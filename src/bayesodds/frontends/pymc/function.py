@@ -1,4 +1,4 @@
-"""A PyMC or Bambi model as a NumPyro function. It follows the model, as `pm.set_data` changes it."""
+"""A PyMC or Bambi model as a NumPyro function. It follows later changes to the model."""
 
 import inspect
 from collections.abc import Mapping
@@ -9,13 +9,13 @@ from weakref import WeakKeyDictionary
 
 import jax.numpy as jnp
 import numpy as np
-import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Variable
 
 from bayesodds.errors import InputError, ModelError, suggest
 from bayesodds.frontends.foreign import Translation, is_instance
 from bayesodds.frontends.pymc import bambi_models
+from bayesodds.frontends.pymc.native import FLAT
 from bayesodds.frontends.pymc.program import Program
 
 _programs: WeakKeyDictionary[Any, tuple[Any, Program]] = WeakKeyDictionary()
@@ -27,8 +27,7 @@ class PyMCFunction(Translation):
     def __init__(self, model: Any, shared_improper: tuple[str, ...]) -> None:
         self._given, self._shared_improper = model, shared_improper
         self.is_bambi = is_instance(model, "bambi")
-        flat = pm.Flat.rv_type, pm.HalfFlat.rv_type
-        names = [one.name for one in self._model.free_RVs if isinstance(one.owner.op, flat)]
+        names = [one.name for one in self._model.free_RVs if isinstance(one.owner.op, FLAT)]
         for name in (name for name in shared_improper if name not in names):
             raise InputError(f"The model has no flat parameter {name!r}. {suggest(name, names)}")
 

@@ -31,7 +31,9 @@ class PyMCDistribution(dist.Distribution):
 class Image(constraints.Constraint):
     """All that one of PyMC's transforms can reach."""
 
-    def __init__(self, to_free: Function, to_value: Function, log_jacobian: Function, ndim: int):
+    def __init__(
+        self, to_free: Function, to_value: Function, log_jacobian: Function, ndim: int
+    ) -> None:
         self.to_free, self.to_value, self.log_jacobian = to_free, to_value, log_jacobian
         self.ndim = ndim
 

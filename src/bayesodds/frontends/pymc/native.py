@@ -85,6 +85,7 @@ _MAKERS: dict[Any, Callable[..., dist.Distribution]] = {
 }
 # By exact type, as a user's subclass may have a density of its own.
 _BY_OPERATION = {kind.rv_type: _real(make) for kind, make in _MAKERS.items()}
+FLAT = pm.Flat.rv_type, pm.HalfFlat.rv_type
 _LOCATION_SCALE = tuple(kind.rv_type for kind in (pm.Cauchy, pm.Laplace, pm.Logistic, pm.Normal))
 
 

@@ -1,4 +1,4 @@
-"""Every use of a private name of PyMC or Bambi. tests/frontends/test_pymc_*.py fail if one moves."""
+"""Every use of a private name of PyMC or Bambi. The tests of the extra fail if one moves."""
 
 import warnings
 from typing import Any

@@ -19,7 +19,7 @@ from bayesodds.frontends.pymc import private
 from bayesodds.frontends.pymc.covariance import Covariance, is_separable
 from bayesodds.frontends.pymc.enumeration import Enumeration, Evaluated
 from bayesodds.frontends.pymc.formula import Formula, Values
-from bayesodds.frontends.pymc.native import twin_of
+from bayesodds.frontends.pymc.native import FLAT, twin_of
 from bayesodds.frontends.pymc.potentials import prior_potentials
 from bayesodds.frontends.pymc.sites import RandomSite, generic_law, native_law
 from bayesodds.frontends.pymc.supports import (
@@ -118,6 +118,8 @@ class Program:
     def _site(self, variable: Variable, transform: Any, observed: Variable | None) -> Any:
         transform = (transform or private.default_transform(variable)) if observed is None else None
         whole, value = covers_the_support(transform, variable), self._stand_ins[variable]
+        if not whole and isinstance(variable.owner.op, FLAT):
+            raise ModelError(f"{variable.name!r} has an improper prior. Give it a proper one.")
         if whole and observed is None and is_separable(variable):
             return Covariance(variable, self._known)
         if whole and (twin := twin_of(variable)):

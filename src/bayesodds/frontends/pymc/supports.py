@@ -102,7 +102,7 @@ def support_of(
 
 
 def has_probability(variable: Variable, value: Variable) -> Variable | None:
-    """Return where a value is censored, or is one that a continuous variable gives a probability."""
+    """Return where a value is censored, or is an atom of a continuous variable."""
     node = variable.owner
     if isinstance(node.op, CensoredRV):
         return (value <= node.inputs[1]) | (value >= node.inputs[2])
