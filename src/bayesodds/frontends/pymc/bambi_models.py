@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesodds.errors import InputError
+from bayesodds.errors import InputError, ModelError
 from bayesodds.frontends.pymc import private
 
 
 def built(model: Any) -> Any:
     """Return the PyMC model."""
     if not model.built:
-        model.build()
+        try:
+            model.build()
+        except Exception as error:  # priors and potentials are the user's code
+            reason = f"{type(error).__name__}: {error}"
+            raise ModelError(f"Bambi could not build the model. {reason}") from error
     return model.backend.model
 
 

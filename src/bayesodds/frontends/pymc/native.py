@@ -171,6 +171,9 @@ def twin_of(variable: Variable) -> Twin | None:
     node, kind = variable.owner, type(variable.owner.op)
     if kind in _BY_OPERATION:
         parameters = list(node.op.dist_params(node))
+        # PyTensor's own half-normal can be shifted, though PyMC's cannot.
+        if kind is pm.HalfNormal.rv_type and getattr(bare(parameters[0]), "data", None) != 0:
+            return None
         if kind in (pm.MvNormal.rv_type, pm.MvStudentT.rv_type):
             # PyTensor knows the factor already if the matrix was made from one.
             parameters[-1] = pt.linalg.cholesky(parameters[-1])
