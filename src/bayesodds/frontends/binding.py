@@ -10,9 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesodds.errors import InputError, suggest
+from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.frontends.family import Family
 from bayesodds.frontends.foreign import Translation, as_function
+from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.edits import Edits
 
 Model = Callable[..., Any]
@@ -40,6 +41,13 @@ class BoundModel:
     @property
     def notes(self) -> list[str]:
         return [] if (translation := self.translation) is None else translation.notes()
+
+    def require_a_prior(self) -> None:
+        if isinstance(self.function, Likelihood) and not self.function.has_prior:
+            raise NotApplicableError(
+                "A model made from draws has one density, and no prior apart from its likelihood. "
+                "Use from_likelihood."
+            )
 
     def edited(self, **edits: Any) -> BoundModel:
         """Return the model with some sites changed. A closed form then no longer holds."""
@@ -201,6 +209,8 @@ def bind(model: Model, data: Any) -> BoundModel:
     )
     for note in bound.notes:
         warnings.warn(note, stacklevel=1)
+    if isinstance(function, Likelihood):
+        return replace(bound, function=function.ready(bound.data | bound.hyperparameters))
     return bound
 
 
