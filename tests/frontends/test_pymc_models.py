@@ -90,6 +90,23 @@ def test_prediction(shifted):
     assert abs(found.log - normal_mean(np.append(Y, 0.2)) + normal_mean()) < 4 * found.se + 1e-6
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_fit_by_pymc(shifted):
+    fit = pm.sample(tune=200, chains=2, cores=1, progressbar=False, random_seed=0, model=shifted)
+    assert_right(bo.evidence(shifted, posterior=fit, method="gelfand-dey"), normal_mean())
+
+
+def test_a_function_that_builds_a_model():
+    def build(y, scale=1.0):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu", 0, scale), 1, observed=y)
+        return model
+
+    surface = bo.sweep({"built": build, "null": null}, {"y": Y}, over={"scale": [0.5, 2.5]})
+    truth = [normal_mean(scale=scale) for scale in (0.5, 2.5)]
+    np.testing.assert_allclose(surface["log_z"].sel(model="built"), truth, atol=0.02)
+
+
 def test_models_must_observe_the_same_data():
     plain = with_mean(lambda: 0)
     with pytest.raises(bo.ModelError, match="same data"):

@@ -53,16 +53,16 @@ def is_foreign(model: Any) -> bool:
     return any(is_instance(model, library) for library in _LIBRARIES)
 
 
-def builds_a_foreign_model(function: Any, depth: int = 3) -> bool:
+def _builds_one(function: Any, depth: int = 3) -> bool:
     """Whether a function, or one that it calls, names the `Model` class of PyMC or Bambi."""
-    if not inspect.isfunction(function):
+    modules = [module for name in _LIBRARIES if (module := sys.modules.get(name))]
+    if not modules or not inspect.isfunction(function):
         return False
     names = function.__code__.co_names
     used = [function.__globals__.get(name, sys.modules.get(name)) for name in names]
-    modules = [module for name in _LIBRARIES if (module := sys.modules.get(name))]
     if any(one is m.Model or (one is m and "Model" in names) for one in used for m in modules):
         return True
-    return depth > 0 and any(builds_a_foreign_model(one, depth - 1) for one in used)
+    return depth > 0 and any(_builds_one(one, depth - 1) for one in used)
 
 
 def from_pymc(model: Any, *, shared_improper: Collection[str] = ()) -> Callable[..., None]:
@@ -76,6 +76,8 @@ def from_pymc(model: Any, *, shared_improper: Collection[str] = ()) -> Callable[
             are then the keywords.
         shared_improper: The names of flat nuisance parameters that all compared models share.
     """
+    if isinstance(model, Translation):
+        raise InputError("from_pymc takes the model itself, not what from_pymc returned.")
     if not is_foreign(model) and not callable(model):
         raise InputError(
             f"from_pymc takes a PyMC or Bambi model, or a function that builds one, not {model!r}."
@@ -91,5 +93,5 @@ def from_pymc(model: Any, *, shared_improper: Collection[str] = ()) -> Callable[
 
 
 def as_function(model: Any) -> Any:
-    """Translate a PyMC or Bambi model, and leave anything else as it is."""
-    return from_pymc(model) if is_foreign(model) else model
+    """Translate a PyMC or Bambi model or a function that builds one. Leave anything else."""
+    return from_pymc(model) if is_foreign(model) or _builds_one(model) else model

@@ -61,7 +61,7 @@ def _scaled(model: Any) -> Iterator[str]:
     ):
         yield from (term.alias or term.name for term in terms if _is_as_scaled(term, scale))
     for name, part in model.marginal_parameters.items():
-        scale = getattr(part.prior, "args", {}).get("sigma")
+        scale = getattr(part.prior, "args", {}).get("sigma", np.nan)
         if name == "sigma" and np.array_equal(scale, scaler.response_std):
             yield part.alias or name
 

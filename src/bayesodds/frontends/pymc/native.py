@@ -132,7 +132,7 @@ def _before_rounding(kind: type, parameters: list[Variable]) -> Twin | None:
 
 def _truncated(kind: type, parameters: list[Variable]) -> Twin | None:
     *own, low, high = parameters
-    bounds = {}
+    bounds: dict[str, Variable] = {}
     for side, bound in {"low": bare(low), "high": bare(high)}.items():
         infinite = np.isinf(bound.data) if isinstance(bound, Constant) else np.False_
         if infinite.any() != infinite.all():

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from bayesodds import families
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import Model
-from bayesodds.frontends.foreign import builds_a_foreign_model, from_pymc, is_foreign
+from bayesodds.frontends.foreign import as_function, is_foreign
 from bayesodds.io.configs.schema import ModelEntry, PseudoPriorEntry
 
 _DISTRIBUTIONS = {
@@ -70,8 +70,7 @@ class Workshop:
             raise InputError(
                 f"{self._folder / file} has no function {name!r}. {suggest(name, functions)}"
             )
-        found = functions[name]
-        return from_pymc(found) if is_foreign(found) or builds_a_foreign_model(found) else found
+        return as_function(functions[name])
 
     def model(self, entry: ModelEntry) -> Model:
         if entry.family is not None:
