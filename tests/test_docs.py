@@ -24,6 +24,8 @@ SHORT = [page for page in PAGES if page != "docs/examples.md"]  # the studies ru
 
 @pytest.mark.parametrize("page", [page for page in SHORT if blocks(page, "python")])
 def test_python_examples(page, capsys, in_an_empty_folder):
+    if page == "docs/pymc.md":
+        pytest.importorskip("bambi")
     exec("\n".join(blocks(page, "python")), {})
     assert "evidence for" in capsys.readouterr().out
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
     from bayesodds.estimators.saving import load_evidence, save_evidence
+    from bayesodds.frontends.foreign import from_pymc
     from bayesodds.frontends.functions.likelihood import from_likelihood
     from bayesodds.frontends.functions.sampled import from_draws
     from bayesodds.io.runs.loading import load_run
@@ -74,6 +75,7 @@ __all__ = [
     "families",
     "from_draws",
     "from_likelihood",
+    "from_pymc",
     "load_evidence",
     "load_run",
     "meta_analysis",
@@ -110,6 +112,7 @@ _HOMES = {
     "compare": "comparison.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
+    "from_pymc": "frontends.foreign",
     "from_likelihood": "frontends.functions.likelihood",
     "from_draws": "frontends.functions.sampled",
     "save_evidence": "estimators.saving",

@@ -1,6 +1,7 @@
 """Join a model to its data and hyperparameters."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.frontends.family import Family
+from bayesodds.frontends.foreign import Translation, as_function
 from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.edits import Edits
 
@@ -28,6 +30,17 @@ class BoundModel:
     family: Family | None = None
     edits: Edits = field(default_factory=Edits)
     snapshot: Any = None  # of the model as it was fitted, if it has been
+
+    @property
+    def translation(self) -> Translation | None:
+        """What the model was translated from, if it was written for another library."""
+        if not isinstance(self.function, Translation):
+            return None
+        return self.function.given(self.data | self.hyperparameters)
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if (translation := self.translation) is None else translation.notes()
 
     def require_a_prior(self) -> None:
         if isinstance(self.function, Likelihood) and not self.function.has_prior:
@@ -53,8 +66,12 @@ class BoundModel:
 
 
 def _unwrap(model: Model) -> tuple[Model, tuple[Any, ...], dict[str, Any]]:
+    model = as_function(model)
     if not callable(model):
-        raise InputError(f"A model must be a NumPyro function or a family, not {model!r}.")
+        raise InputError(
+            "A model must be a NumPyro function or a family, or a PyMC or Bambi model, "
+            f"not {model!r}."
+        )
     if isinstance(model, type) and issubclass(model, Family):
         raise InputError(f"Pass an instance, such as {model.__name__}(), not the class.")
     if not isinstance(model, partial):
@@ -174,6 +191,8 @@ def bind(model: Model, data: Any) -> BoundModel:
         counts = family.check_data(preset | data)
         return BoundModel(family.program, (), counts, family.hyperparameters, family)
 
+    if isinstance(function, Translation):
+        data = {k: v for k, v in function.own_data().items() if k not in keywords} | data
     named, takes_any = _keyword_parameters(function, positional)
     for name in () if takes_any else keywords.keys() - named.keys():
         raise InputError(f"The model has no hyperparameter {name!r}. {suggest(name, named)}")
@@ -188,6 +207,8 @@ def bind(model: Model, data: Any) -> BoundModel:
         {name: _prepare(name, value) for name, value in data.items()},
         {name: _prepare(name, value) for name, value in hyperparameters.items()},
     )
+    for note in bound.notes:
+        warnings.warn(note, stacklevel=1)
     if isinstance(function, Likelihood):
         return replace(bound, function=function.ready(bound.data | bound.hyperparameters))
     return bound
