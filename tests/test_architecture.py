@@ -14,7 +14,8 @@ SOURCE = Path(bayesodds.__file__).parent
 # Each may import only those before it.
 LAYERS = [
     *("errors", "options", "internals", "numerics", "targets", "frontends", "families"),
-    *("inference", "estimators", "comparison", "sensitivity", "standard", "io", "report", "cli"),
+    *("inference", "estimators", "comparison", "sensitivity", "standard", "planning"),
+    *("io", "report", "cli"),
 ]
 ENGINE = ("numerics", "targets", "inference")
 

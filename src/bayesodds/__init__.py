@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from bayesodds.estimators.result import Evidence
     from bayesodds.io.runs.loading import load_run
     from bayesodds.io.runs.run import Run
+    from bayesodds.planning.api import calibration, design
     from bayesodds.report import plots
+    from bayesodds.report.plan_folder import save_plan
     from bayesodds.report.run_folder import save_run
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
     from bayesodds.sensitivity.bounds import bounds
@@ -63,9 +65,11 @@ __all__ = [
     "ab_test",
     "anova",
     "bounds",
+    "calibration",
     "compare",
     "contingency",
     "correlation",
+    "design",
     "evidence",
     "evidences",
     "families",
@@ -79,6 +83,7 @@ __all__ = [
     "rank_sum",
     "regression",
     "robustness",
+    "save_plan",
     "save_run",
     "sequential",
     "signed_rank",
@@ -100,12 +105,15 @@ _HOMES = {
     "Run": "io.runs.run",
     "Summary": "comparison.summary",
     "bounds": "sensitivity.bounds",
+    "calibration": "planning.api",
     "compare": "comparison.api",
+    "design": "planning.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
     "robustness": "sensitivity.curve",
+    "save_plan": "report.plan_folder",
     "save_run": "report.run_folder",
     "sequential": "sensitivity.api",
     "sweep": "sensitivity.api",

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from bayesodds import __version__
+from bayesodds.cli import plan_commands
 from bayesodds.cli.folder_commands import init, list_runs, show
 from bayesodds.cli.process import prepare_process
 from bayesodds.cli.proportion_command import proportion
@@ -14,6 +15,7 @@ from bayesodds.cli.run_command import run
 from bayesodds.cli.standard_commands import command_for
 from bayesodds.comparison.table import printable
 from bayesodds.errors import BayesOddsError
+from bayesodds.io.plan_requests import PLANS
 from bayesodds.io.standard import REQUESTS
 
 app = typer.Typer(
@@ -61,5 +63,7 @@ _command("run", run)
 _command("proportion", proportion)
 for _name, _kind in REQUESTS.items():
     _command(_name, command_for(_name, _kind))
+for _name, _plan in PLANS.items():
+    _command(_name, plan_commands.command_for(_name, _plan))
 _command("list", list_runs)
 _command("show", show)

@@ -42,7 +42,7 @@ def show(
     json: Annotated[bool, typer.Option("--json", help="Print its result.json.")] = False,
 ) -> None:
     """Print the results of a stored run."""
-    from bayesodds.io.runs.records import REPORT_FILE, read_record
+    from bayesodds.io.runs.records import REPORT_FILE, plans_in, read_record
 
     folder = "runs" / run if not run.exists() and ("runs" / run).exists() else run
     record = read_record(folder)
@@ -51,14 +51,13 @@ def show(
 
         typer.echo(to_json(record, indent=2))
         return
-    from bayesodds.io.runs.loading import load_run
+    blocks = [record.get("printed")]
+    if not plans_in(record):
+        from bayesodds.io.runs.loading import load_run
 
-    loaded, report = load_run(folder), folder / REPORT_FILE
-    blocks = [
-        loaded.comparison.verdict,
-        record.get("data"),
-        str(loaded),
-        *(f"Not computed. {error}" for error in loaded.errors),
-        f"The report is {report}" * report.is_file(),
-    ]
+        loaded = load_run(folder)
+        blocks = [loaded.comparison.verdict, record.get("data"), str(loaded)]
+        blocks += [f"Not computed. {error}" for error in loaded.errors]
+    report = folder / REPORT_FILE
+    blocks.append(f"The report is {report}" * report.is_file())
     typer.echo(printable("\n\n".join(filter(None, blocks))))

@@ -1,18 +1,19 @@
 """`bayesodds run`. Imports come in the order needed, so a faulty config is refused at once."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from typer import Option
 
-from bayesodds.cli.saving import Figures, Overwrite, command_line, save
+from bayesodds.cli.progress import showing_progress
+from bayesodds.cli.saving import Figures, Overwrite, command_line, save, save_folder
 from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError
 
 if TYPE_CHECKING:
     from bayesodds.io.configs.schema import Config
-    from bayesodds.io.runs.run import Run
 
 
 class _Cluster(NamedTuple):
@@ -36,27 +37,20 @@ class _Cluster(NamedTuple):
             ) from error
 
 
-def _work(config: Config, folder: Path, store: Path, cluster: _Cluster, figures: bool) -> Run:
-    from rich.console import Console
-    from rich.text import Text
-
-    from bayesodds.cli.interrupts import quitting_on_interrupt
-
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with console.status("starting") as status, quitting_on_interrupt(status.stop):
+def _work(config: Config, folder: Path, store: Path, cluster: _Cluster, figures: bool) -> Any:
+    """Return a `Run`, or a config's plans with their record."""
+    with showing_progress() as (progress, tell):
         cluster.join()
         from bayesodds.io.configs.experiment import run_experiment
         from bayesodds.numerics.compiling import import_while_waiting
 
+        if config.plans:
+            from bayesodds.io.configs.plans import run_plans
+
+            return run_plans(config, folder, store, progress, tell)
         drawing = ["arviz_stats.base", "matplotlib.figure"] * figures
         import_while_waiting("arviz_base", "h5netcdf", "jinja2", *drawing)
-
-        def progress(text: str) -> None:
-            (status.update if console.is_terminal else console.print)(Text(printable(text)))
-
-        return run_experiment(
-            config, folder, store, progress, lambda text: console.print(printable(text))
-        )
+        return run_experiment(config, folder, store, progress, tell)
 
 
 def run(
@@ -70,12 +64,12 @@ def run(
         str | None, Option(help="auto, cpu or gpu, in place of the config's.")
     ] = None,
     coordinator: Annotated[
-        str | None, Option(help="HOST:PORT of process 0, to share surfaces among hosts.")
+        str | None, Option(help="HOST:PORT of process 0, to share surfaces and plans among hosts.")
     ] = None,
     processes: Annotated[int | None, Option(help="How many processes share them.")] = None,
     process_id: Annotated[int | None, Option(help="Which this is, from 0.")] = None,
 ) -> None:
-    """Compare the models of a config, and write a report."""
+    """Compare the models of a config, or plan a study of them, and write a report."""
     from bayesodds.io.configs.schema import read_config
     from bayesodds.io.runs.folders import check_destination, clear_store, fresh_folder, store_for
 
@@ -89,10 +83,22 @@ def run(
     )
     if process_id:  # the first process has every result, and writes the run
         return
-    typer.echo(printable(str(found)))
-    found.record |= {"title": config.stem, "command": command_line("run", config, device=device)}
+    origin = {"title": config.stem, "command": command_line("run", config, device=device)}
     # The folder is chosen now, as other runs may have finished meanwhile.
-    save(found, out or fresh_folder(config.stem), overwrite, figures, text)
+    folder = out or fresh_folder(config.stem)
+    if asked.plans:
+        from bayesodds.planning.wording import printed
+        from bayesodds.report.plan_folder import write_plans
+
+        plans, record = found
+        typer.echo(printable("\n\n".join(map(printed, plans.values()))))
+        write = partial(write_plans, plans, record | origin, figures=figures, config=text)
+        save_folder(write, folder, overwrite, aside=False)
+        clear_store(store)
+        return
+    typer.echo(printable(str(found)))
+    found.record |= origin
+    save(found, folder, overwrite, figures, text)
     clear_store(store)
     if found.errors:
         raise InputError("\n".join(found.errors))

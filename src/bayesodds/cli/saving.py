@@ -1,6 +1,7 @@
 """What the commands that store a run share."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,17 +35,27 @@ def command_line(command: str, file: Path | None, *arguments: str, **options: An
 def save(
     run: Run, folder: Path, overwrite: bool, figures: bool, config: bytes | None = None
 ) -> None:
+    def write(scratch: Path) -> None:
+        from bayesodds.report.run_folder import write_run
+
+        write_run(run, scratch, figures, config)
+
+    save_folder(write, folder, overwrite, aside=config is None)
+
+
+def save_folder(
+    write: Callable[[Path], None], folder: Path, overwrite: bool, aside: bool = True
+) -> None:
+    """`write` fills an empty folder. With `aside`, the news of it goes to standard error."""
     from bayesodds.cli.interrupts import deferring_interrupts
     from bayesodds.io.runs.folders import writing_run
     from bayesodds.io.runs.records import REPORT_FILE
 
     writing = writing_run(folder, overwrite)
     with deferring_interrupts() as stop_if_interrupted, writing as (scratch, kept):
-        from bayesodds.report.run_folder import write_run
-
-        write_run(run, scratch, figures, config)
+        write(scratch)
         stop_if_interrupted()
     told = f"\nSaved in {folder}. The report is {folder / REPORT_FILE}"
     for place in kept:
         told += f"\nThe earlier run could not be checked for your edits, so it is kept in {place}"
-    typer.echo(printable(told), err=config is None)
+    typer.echo(printable(told), err=aside)

@@ -99,6 +99,15 @@ def data_names(model: Model) -> tuple[str, ...] | None:
     return None if takes_any else tuple(named)
 
 
+def required_names(model: Model) -> tuple[str, ...]:
+    """Return the names of the data that the model cannot be called without."""
+    function, positional, keywords = _unwrap(model)
+    if isinstance(function, Family):
+        return tuple(name for name in function.data_names if name not in keywords)
+    named = _keyword_parameters(function, positional)[0]
+    return tuple(k for k, p in named.items() if p.default is p.empty and k not in keywords)
+
+
 def settable_names(model: Model) -> tuple[str, ...]:
     """Return the names of the model's data and hyperparameters, as far as they are known."""
     function, positional, keywords = _unwrap(model)

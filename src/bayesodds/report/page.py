@@ -2,10 +2,9 @@
 
 from base64 import b64encode
 from collections.abc import Hashable, Mapping
-from importlib.resources import files
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesodds.comparison.result import Comparison
 from bayesodds.comparison.table import printable
@@ -37,25 +36,33 @@ def _as_text(value: Any) -> Any:
     return value if hasattr(value, "__html__") else printable(str(value).expandtabs(4))
 
 
-def render(run: Run, pictures: Mapping[tuple[str, Any], Picture], config: str | None) -> str:
+def filled(template: str, **values: Any) -> str:
     environment = Environment(
+        loader=PackageLoader(__package__, ""),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_as_text,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    short = config is not None and len(config) <= _MOST_CONFIG_CHARACTERS
-    return environment.from_string(template).render(
+    return environment.get_template(template).render(tables=tables, **values)
+
+
+def shown_config(config: bytes | None) -> str | None:
+    text = (config or b"").decode("utf-8-sig")
+    return "\n".join(text.splitlines()) if 0 < len(text) <= _MOST_CONFIG_CHARACTERS else None
+
+
+def render(run: Run, pictures: Mapping[tuple[str, Any], Picture], config: bytes | None) -> str:
+    return filled(
+        "page.html",
         run=run,
         record=run.record,
         comparison=run.comparison,
         about=run.comparison.about,
         detailed=detailed(run.comparison),
         pictures=pictures,
-        tables=tables,
         ranges=ranges,
         sentences=sentences,
-        config="\n".join(config.splitlines()) if config and short else None,
+        config=shown_config(config),
     )

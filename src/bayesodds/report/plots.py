@@ -15,6 +15,7 @@ from bayesodds.comparison.summary import Averaged, Summary, flat_draws, mixed_de
 from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.inference.diagnostics import array_statistics
 from bayesodds.report.exact_priors import exact_prior
+from bayesodds.report.plan_plots import design, reliability
 from bayesodds.report.style import (
     COLOURS,
     GREY,
@@ -30,12 +31,14 @@ from bayesodds.report.surface_plot import surface
 __all__ = [
     "averaged",
     "by_model",
+    "design",
     "factors",
     "index_autocorrelation",
     "index_trace",
     "prior_and_posterior",
     "probabilities",
     "pseudo_prior",
+    "reliability",
     "surface",
 ]
 

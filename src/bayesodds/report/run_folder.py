@@ -1,6 +1,5 @@
 """Write a run as a folder. docs/runs.md describes the format."""
 
-import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
@@ -18,12 +17,11 @@ from bayesodds.estimators.result import tree_of
 from bayesodds.io.runs.draw_files import write_model, write_tree
 from bayesodds.io.runs.folders import check_destination, writing_run
 from bayesodds.io.runs.model_table import MODELS_FILE, write_models
-from bayesodds.io.runs.ownership import sealed
+from bayesodds.io.runs.ownership import write_record
 from bayesodds.io.runs.provenance import definition, inherited, provenance
-from bayesodds.io.runs.records import CONFIG_FILE, FORMAT_VERSION, REPORT_FILE, RESULT_FILE
+from bayesodds.io.runs.records import CONFIG_FILE, FORMAT_VERSION, REPORT_FILE
 from bayesodds.io.runs.run import Run
 from bayesodds.io.runs.surface_files import MAX_CSV_ROWS, write_csv, write_netcdf
-from bayesodds.io.strict_json import to_json
 from bayesodds.numerics.turns import taking_turns
 from bayesodds.report.page import Picture, detailed, render
 from bayesodds.sensitivity.robustness import Bounds
@@ -248,11 +246,9 @@ def write_run(run: Run, folder: Path, figures: bool, config: bytes | None = None
         "timings": run.record.get("timings", {}) | {"models": seconds},
         "files": writer.files,
     }
-    page = render(run, writer.pictures, config.decode("utf-8-sig") if config else None)
+    page = render(run, writer.pictures, config)
     writer.path(REPORT_FILE).write_text(page, encoding="utf-8")
-    text = to_json(sealed(folder, json.loads(to_json(run.record))), indent=2, ensure_ascii=False)
-    # A file's name may hold bytes that are not text.
-    (folder / RESULT_FILE).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    write_record(folder, run.record)
 
 
 def _by_name(argument: str, given: Any, wanted: str, fits: Any) -> dict[str, Any]:

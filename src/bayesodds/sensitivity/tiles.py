@@ -56,7 +56,11 @@ def tiles_of(shape: tuple[int, ...], most: int) -> Iterator[Tile]:
 
 
 def fill(
-    shape: tuple[int, ...], solver: Solver, folder: Path | None, report: Callable[[str], None]
+    shape: tuple[int, ...],
+    solver: Solver,
+    folder: Path | None,
+    report: Callable[[str], None],
+    unit: str = "cells",
 ) -> Store:
     """Solve every tile that the folder does not hold yet. Hosts take turns, and all get all."""
     hosts, me, cells = jax.process_count(), jax.process_index(), math.prod(shape)
@@ -65,7 +69,7 @@ def fill(
     store = Store(shape, solver.width, path)
     stored = int(from_all_hosts(np.array(store.filled))[0])
     if stored:
-        report(f"{min(stored, cells):,} of {cells:,} cells are stored already")
+        report(f"{min(stored, cells):,} of {cells:,} {unit} are stored already")
 
     def shared(values: Floats | None) -> list[Floats]:
         if hosts == 1 and values is not None:
@@ -91,5 +95,5 @@ def fill(
         results = shared(solver.solve(turn[me]) if me < len(turn) else None)
         for tile, values in zip(turn, results, strict=False):
             store.write(tile.start, values[: tile.size])
-        report(f"{store.filled:,} of {cells:,} cells")
+        report(f"{store.filled:,} of {cells:,} {unit}")
     return store

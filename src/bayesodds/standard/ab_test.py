@@ -26,6 +26,7 @@ from bayesodds.standard.effect import (
     regions,
 )
 from bayesodds.standard.samples import as_counts
+from bayesodds.standard.sites import Region
 
 _NORMAL = Prior(0.0, 1.0, math.inf)
 _HALVES = np.array([-0.5, 0.5])
@@ -123,6 +124,14 @@ class ABTest(StudentEffect):
         return f"{super().prior_text} (and both have the mean log odds beta ~ {beta})"
 
 
+def read_model(alternative: Any, prior: Any, interval: Any, baseline: Any) -> tuple[ABTest, Region]:
+    """Return the alternative, and where psi lies under the null."""
+    (where, null), beta = regions(alternative, interval), read_prior(baseline, _NORMAL)
+    if beta.df != math.inf:
+        raise InputError("baseline must be a Normal distribution.")
+    return ABTest(where, *read_prior(prior, _NORMAL), beta.location, beta.scale), null
+
+
 def ab_test(
     successes: Any,
     trials: Any,
@@ -148,10 +157,9 @@ def ab_test(
         >>> bo.ab_test(successes=(50, 48), trials=(71, 89)).bayes_factor("alternative", "null")
         BF(alternative : null) = 2.475, log 0.906148: anecdotal evidence for alternative
     """
-    (where, null), beta = regions(alternative, interval), read_prior(baseline, _NORMAL)
-    if beta.df != math.inf or np.shape(names) != (2,):
-        raise InputError("baseline must be a Normal distribution, and names two names.")
-    model = ABTest(where, *read_prior(prior, _NORMAL), beta.location, beta.scale)
+    model, null = read_model(alternative, prior, interval, baseline)
+    if np.shape(names) != (2,):
+        raise InputError("names must be two names.")
     data = model.check_data({"successes": successes, "trials": trials})
     totals = zip(map(str, names), *(counts.sum(axis=0) for counts in data.values()), strict=True)
     rows: list[tuple[str, ...]] = [

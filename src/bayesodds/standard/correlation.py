@@ -13,6 +13,7 @@ from scipy import special
 from bayesodds.comparison.result import Comparison
 from bayesodds.errors import InputError
 from bayesodds.frontends.numpyro.densities.truncated_beta import TruncatedBeta
+from bayesodds.numerics.adaptive import Integral
 from bayesodds.numerics.inputs import one_number
 from bayesodds.numerics.weights import Floats
 from bayesodds.standard import sites
@@ -175,6 +176,13 @@ class CorrelationStatistic(_Rho):
         seen = math.atanh(r)
         log_z = (4 - n) * _log_cosh(seen, np) - special.betaln(0.5, n / 2 - 1)
         return _likelihood(seen, n, float(log_z))
+
+    def log_factors(self, z: Any, n: Any) -> Integral:
+        """Return the log factors against rho = 0, for arrays of Fisher's z and of n."""
+        z, n = np.broadcast_arrays(z, n)
+        each = (_likelihood(seen, size, 0.0) for seen, size in zip(z.flat, n.flat, strict=True))
+        found = np.array([self.log_factor(likelihood, {}) for likelihood in each])
+        return Integral(*found.T.reshape(2, *z.shape))
 
 
 def correlation(

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
+from scipy import special
 
 from bayesodds.comparison.about import About
 from bayesodds.comparison.api import compare
@@ -53,6 +54,10 @@ class Prior(NamedTuple):
     def __str__(self) -> str:
         name = {1.0: "Cauchy(", math.inf: "Normal("}.get(self.df, f"StudentT({self.df:g}, ")
         return f"{name}{self.location:.4g}, {self.scale:.4g})"
+
+    def quantiles(self, levels: Floats) -> Floats:
+        scores = special.ndtri(levels) if self.df == math.inf else special.stdtrit(self.df, levels)
+        return self.location + self.scale * scores
 
 
 def read_prior(given: Any, default: Prior) -> Prior:

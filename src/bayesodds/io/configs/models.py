@@ -34,12 +34,12 @@ def _run_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} failed to load. {type(error).__name__}: {error}") from error
 
 
-def _distribution(site: str, description: dict[str, Any]) -> dist.Distribution:
+def distribution_of(subject: str, description: dict[str, Any]) -> dist.Distribution:
     arguments = {k: np.array(v) if isinstance(v, list) else v for k, v in description.items()}
     name = str(arguments.pop("distribution", None))
     if name not in _DISTRIBUTIONS:
         raise InputError(
-            f"The pseudo-prior of {site!r} needs distribution = the name of one of NumPyro's, "
+            f"{subject} needs distribution = the name of one of NumPyro's, "
             f"not {name!r}. {suggest(name, _DISTRIBUTIONS)}"
         )
     try:
@@ -49,8 +49,7 @@ def _distribution(site: str, description: dict[str, Any]) -> dist.Distribution:
             key for key in signature(_DISTRIBUTIONS[name]).parameters if key != "validate_args"
         ]
         raise InputError(
-            f"The pseudo-prior of {site!r} is not a valid {name}, which takes "
-            f"{', '.join(takes)}: {error}"
+            f"{subject} is not a valid {name}, which takes {', '.join(takes)}: {error}"
         ) from error
 
 
@@ -78,7 +77,10 @@ class Workshop:
 
     def pseudo_prior(self, entry: PseudoPriorEntry, model: ModelEntry) -> Any:
         if entry.sites:
-            return {site: _distribution(site, given) for site, given in entry.sites.items()}
+            return {
+                site: distribution_of(f"The pseudo-prior of {site!r}", given)
+                for site, given in entry.sites.items()
+            }
         if entry.function is not None:
             return partial(self.function(entry.function), **entry.hyperparameters)
         if model.family is not None:  # it may take its hyperparameters in several forms

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -23,6 +23,7 @@ from pydantic import (
 )
 
 from bayesodds.errors import InputError, suggest
+from bayesodds.io.plan_requests import PLANS, Calibration, Design, Plan
 from bayesodds.io.standard import REQUESTS
 from bayesodds.io.standard.request import Request
 from bayesodds.io.tables.options import Reading
@@ -40,6 +41,16 @@ from bayesodds.options import (
 MAX_CONFIG_BYTES = 20_000_000
 MAX_AXIS_VALUES = 100_000_000
 _BESIDE_A_TEST = {"test", "sweep", "sequential", "bounds", "inclusion", "average"}
+_BESIDE_A_PLAN = {
+    *PLANS,
+    "models",
+    "data",
+    "data_file",
+    "seed",
+    "target_se",
+    "device",
+    "check_data",
+}
 _OTHER, _TABLE = "<other>", "<table>"
 _Key = str | Annotated[int, Field(ge=1)]  # a column's name or position
 
@@ -144,28 +155,37 @@ class TestEntry(_ReadsFile):
         if not isinstance(given, dict):
             return given
         _check_choice("name", given.get("name"), tuple(REQUESTS))
-        own = {field.name: field for field in fields(REQUESTS[given["name"]])}
-        shared = cls.model_fields.keys() - {"options"}
-        for key in given.keys() - own.keys() - shared:
-            raise ValueError(f"unknown key {key!r}. {suggest(key, [*own, *sorted(shared)])}")
-        options = {key: _as_option(own[key].type, v) for key, v in given.items() if key in own}
-        return {key: given[key] for key in given.keys() & shared} | {"options": options}
+        return _with_options(cls, REQUESTS[given["name"]], given)
 
     @property
     def request(self) -> Request:
-        return TypeAdapter(REQUESTS[self.name]).validate_python(self.options)
+        return _request(REQUESTS[self.name], self.options)
 
     @model_validator(mode="after")
     def _has_a_request(self) -> Self:
-        try:
-            _ = self.request
-        except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
-            raise ValueError(" ".join(faults)) from None
+        _ = self.request
         return self
 
     def spell(self, name: str, value: str | None) -> str:
         return f"test.{name}" if value is None else super().spell(name, value)
+
+
+def _with_options(section: type[BaseModel], kind: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Gather the keys that are fields of the request `kind` as the section's `options`."""
+    own = {field.name: field for field in fields(kind)}
+    shared = section.model_fields.keys() - {"options"}
+    for key in given.keys() - own.keys() - shared:
+        raise ValueError(f"unknown key {key!r}. {suggest(key, [*own, *sorted(shared)])}")
+    options = {key: _as_option(own[key].type, v) for key, v in given.items() if key in own}
+    return {key: given[key] for key in given.keys() & shared} | {"options": options}
+
+
+def _request[T](kind: type[T], options: dict[str, Any]) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(options)
+    except ValidationError as error:
+        faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
+        raise ValueError(" ".join(faults)) from None
 
 
 def _as_option(annotation: Any, value: Any) -> Any:
@@ -179,6 +199,46 @@ def _as_option(annotation: Any, value: Any) -> Any:
         return value
     rows = items if all(isinstance(item, list) for item in items) else [items]
     return "/".join(",".join(map(str, row)) for row in rows)
+
+
+class PlanEntry(_Section):
+    """A [calibration], of a `test` or of the config's models. `options` are as in its command.
+
+    `data` is a function of n. `truth` is "pilot", or for each model a function or values by site.
+    """
+
+    kind: ClassVar[type[Plan]] = Calibration
+    test: str | None = None
+    data: str | None = None
+    truth: Any = {}
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        for key in given.keys() & _BESIDE_A_PLAN - {"data"} if isinstance(given, dict) else ():
+            raise ValueError(cls._unknown(key))
+        return _with_options(cls, cls.kind, given) if isinstance(given, dict) else given
+
+    @property
+    def request(self) -> Plan:
+        return _request(self.kind, self.options)
+
+    @model_validator(mode="after")
+    def _has_a_request(self) -> Self:
+        _ = self.request
+        each = self.truth.values() if isinstance(self.truth, dict) else [None]
+        if self.truth != "pilot" and not all(isinstance(one, str | dict) for one in each):
+            raise ValueError("truth must be 'pilot', or give each model a table or a function.")
+        for reference in (self.data, *(one for one in each if isinstance(one, str))):
+            _check_function(reference)
+        if self.test is not None and (self.data or self.truth):
+            raise ValueError("a test takes effect or pilot, and no data or truth.")
+        return self
+
+
+class DesignEntry(PlanEntry):
+    kind = Design
 
 
 class ModelEntry(_Section):
@@ -364,6 +424,12 @@ class Config(_Section):
     sequential: SequentialEntry | None = None
     random_splits: SplitsEntry | None = None
     bounds: BoundsEntry | None = None
+    design: DesignEntry | None = None
+    calibration: PlanEntry | None = None
+
+    @property
+    def plans(self) -> dict[str, PlanEntry]:
+        return {name: entry for name in PLANS if (entry := getattr(self, name))}
 
     @property
     def training_part(self) -> Any:
@@ -375,7 +441,14 @@ class Config(_Section):
 
     @model_validator(mode="after")
     def _has_models_or_a_test(self) -> Self:
-        if bool(self.models) == (self.test is not None):
+        for name, entry in self.plans.items():
+            for key in sorted(self.model_fields_set - _BESIDE_A_PLAN):
+                raise ValueError(f"{key} does not apply to a [{name}].")
+            if bool(self.models) == (entry.test is not None):
+                raise ValueError(f"give either models, each as [models.NAME], or {name}.test.")
+            if entry.test is not None and (self.data or self.data_file):
+                raise ValueError(f"a test in [{name}] reads no data. Give it pilot and pilot_n.")
+        if not self.plans and bool(self.models) == (self.test is not None):
             raise ValueError("give either models, each as [models.NAME], or a [test].")
         if self.test and self.sequential and not self.test.request.has_rows:
             raise ValueError(f"{self.test.name} adds its rows up, so it has no [sequential].")

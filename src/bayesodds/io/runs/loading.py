@@ -19,7 +19,7 @@ from bayesodds.estimators.result import Evidence
 from bayesodds.io.runs.draw_files import read_groups, read_model
 from bayesodds.io.runs.model_table import read_models
 from bayesodds.io.runs.ownership import is_as_written
-from bayesodds.io.runs.records import CONFIG_FILE, read_record, refusing_damage
+from bayesodds.io.runs.records import CONFIG_FILE, plans_in, read_record, refusing_damage
 from bayesodds.io.runs.run import Run
 from bayesodds.io.runs.surface_files import read_netcdf
 from bayesodds.numerics.weights import Floats
@@ -223,6 +223,10 @@ def _surface_summary(entry: Entry) -> Entry:
 def load_run(folder: str | PathLike[str]) -> Run:
     """Read a run folder that the command line or `save_run` wrote."""
     record = read_record(folder := Path(folder))
+    for name in plans_in(record):
+        raise InputError(
+            f"{folder} holds a plan and no comparison. Open {name}.nc with xarray.load_dataset."
+        )
 
     def entries(key: str) -> Any:
         return record.get(key, {}).items()

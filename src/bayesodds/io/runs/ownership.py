@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesodds.io.runs.records import FORMAT_VERSION, RESULT_FILE
+from bayesodds.io.strict_json import to_json
 
 
 def _of_file(path: Path) -> str:
@@ -25,6 +26,13 @@ def sealed(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
     record = record | {"digests": {name: _of_file(folder / name) for name in record["files"]}}
     record["digests"][RESULT_FILE] = _of_record(record)
     return record
+
+
+def write_record(folder: Path, record: dict[str, Any]) -> None:
+    """Write result.json, last of a run's files, with the digests of them all."""
+    text = to_json(sealed(folder, json.loads(to_json(record))), indent=2, ensure_ascii=False)
+    # A file's name may hold bytes that are not text.
+    (folder / RESULT_FILE).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def is_as_written(folder: Path, record: dict[str, Any], name: str) -> bool:

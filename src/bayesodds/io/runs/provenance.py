@@ -85,16 +85,19 @@ def definition(model: BoundModel) -> dict[str, Any]:
     }
 
 
-def provenance(comparison: Comparison) -> dict[str, Any]:
-    # The models of a formula have the same data, and may be millions.
-    models = islice(comparison.models.values(), None if comparison.terms is None else 1)
-    data = {name: v for model in models for name, v in model.data.items()}
+def made_with() -> dict[str, Any]:
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {"bayesodds": __version__, "python": platform.python_version()}
         | {package: version(package) for package in _PACKAGES},
-        "arguments": {name: _in_words(value) for name, value in data.items()},
     }
+
+
+def provenance(comparison: Comparison) -> dict[str, Any]:
+    # The models of a formula have the same data, and may be millions.
+    models = islice(comparison.models.values(), None if comparison.terms is None else 1)
+    data = {name: v for model in models for name, v in model.data.items()}
+    return made_with() | {"arguments": {name: _in_words(value) for name, value in data.items()}}
 
 
 def inherited(loaded: Comparison) -> tuple[dict[str, Any], dict[Hashable, dict[str, Any]]]:

@@ -9,7 +9,8 @@ from typing import Any
 from bayesodds.comparison.table import Table
 from bayesodds.errors import BayesOddsError, InputError
 
-# The newest that is read. A run is written as 1 unless its record lists only some of its models.
+# The newest that is read. A run is written as 1 unless it is a plan, or its record lists only some
+# of its models.
 FORMAT_VERSION = 2
 RESULT_FILE, REPORT_FILE, CONFIG_FILE = "result.json", "report.html", "config.toml"
 
@@ -39,8 +40,15 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def plans_in(record: dict[str, Any]) -> list[str]:
+    """A plan's folder has these in place of a comparison."""
+    return [name for name in ("design", "calibration") if name in record]
+
+
 def _outcome(record: dict[str, Any]) -> str:
     """Return the best model's Bayes factor against the next most probable."""
+    if plans := plans_in(record):
+        return f"({' and '.join(plans)})"
     if not record["reliable"]:
         return "UNRELIABLE"
     if record.get("prior_only"):
@@ -64,7 +72,7 @@ def runs_in(folder: Path) -> Table:
             with refusing_damage(run):
                 record = read_record(run)
                 created = record["created"][:19].replace("T", " ")
-                best = str(record["best"]) if record["reliable"] else ""
+                best = str(record["best"]) if record.get("reliable") else ""
                 rows.append((str(run), created, best, _outcome(record)))
         except (BayesOddsError, PermissionError) as error:
             notes.append(str(error))
