@@ -84,6 +84,9 @@ def mixed(data_sets: int = 1000) -> None:
         truth={"effect": shared | {"b": 0.3}, "null": shared},
         bound=6,
         runs=data_sets // 2,
+        progress=lambda text: print(
+            f"{time.perf_counter() - started[0]:4.0f} s  {text}", flush=True
+        ),
     )
     wall, cpu = time.perf_counter() - started[0], time.process_time() - started[1]
     print(plan["chance"].to_series().unstack("outcome"))

@@ -52,7 +52,7 @@ class ModelStudy(Study):
         report: Callable[[str], None],
         *,
         data: Any = None,
-        target_se: float = 0.01,
+        target_se: float = 0.03,
         check_data: bool = True,
     ) -> None:
         Request("auto", 0, target_se, "flag")

@@ -26,7 +26,7 @@ def _stopping(ax: Axes, own: Dataset, styles: dict[str, Any]) -> list[Any]:
     starts = np.arange(0, len(looks), -(-len(looks) // _MOST_BARS))
     widths = np.diff(looks[starts], append=2 * looks[-1] - looks[max(len(looks) - 2, 0)]).clip(1)
     heights = np.add.reduceat(stopped, starts, axis=1)
-    ax.set_ylabel("chance of stopping")
+    ax.set(ylabel="chance of stopping", ylim=(0, 1.05 * heights.sum(axis=0).max()))
     bottoms = heights.cumsum(axis=0) - heights
     return [
         ax.bar(looks[starts], height, widths, bottom, align="edge", color=style["color"])
