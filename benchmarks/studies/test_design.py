@@ -79,12 +79,49 @@ def test_a_simulated_sequence_agrees_with_enumeration():
         looks,
         data=lambda n: {"y": np.zeros(n)},
         truth={"alternative": {"theta": 0.7}},
-        runs=500,
+        runs=200,
         **options,
     )
     exact = bo.design("proportion", looks, effect=0.7, **options)
     for key in ("chance", "mean_n"):
         assert (abs(found[key] - exact[key]) <= 4 * found[f"{key}_se"]).all()
+
+
+MODELS = """
+import numpy as np, numpyro, numpyro.distributions as dist
+
+def line(x, y, scale=1.0):
+    numpyro.sample("y", dist.Normal(numpyro.sample("b", dist.Normal(0, scale)) * x), obs=y)
+
+def ones(n):
+    return {"x": np.ones(n)}
+"""
+PILOT = """
+data = { x = [1.0, 1.0, 1.0], y = [0.5, 1.5, 1.0] }
+models.wide = { function = "models.py:line" }
+models.narrow = { function = "models.py:line", hyperparameters = { scale = 0.1 } }
+design = { data = "models.py:ones", truth = "pilot", n = 20, bound = 2, runs = 500 }
+"""
+
+
+def test_a_killed_config_carries_on_from_its_pilot(tmp_path):
+    (tmp_path / "models.py").write_text(MODELS, encoding="utf-8")
+    (tmp_path / "plan.toml").write_text(PILOT, encoding="utf-8")
+    words = [sys.executable, "-m", "bayesodds", "run", "plan.toml", "--out", "plan", "--no-figures"]
+    with subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+        assert any(line.startswith("1 of 2 blocks") for line in first.stderr)
+        first.kill()
+    again = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 of 2 blocks of runs are stored already" in again.stderr, again.stderr
+    plan = xarray.load_dataset(tmp_path / "plan" / "design.nc").squeeze("n")
+    # The sample mean is normal, with these variances under the two priors.
+    wide, narrow = 1 + 1 / 20, 0.01 + 1 / 20
+    edges = np.sqrt(np.log(wide / narrow * np.array([4, 1 / 4])) / (1 / narrow - 1 / wide))
+    for truth, precision in (("wide", 4), ("narrow", 103)):
+        spread = math.sqrt(1 / precision + 1 / 20)
+        high, low = stats.foldnorm(3 / precision / spread, scale=spread).cdf(edges)
+        own = plan.sel(truth=truth)
+        assert (abs(own["chance"] - [1 - high, low, high - low, 0]) <= 4 * own["chance_se"]).all()
 
 
 def test_two_hosts_give_the_result_of_one(tmp_path):

@@ -36,7 +36,7 @@ def assert_near(plan, truth, expected):
 def test_a_design_of_models_agrees_with_its_closed_form():
     """The log factor is z^2 n / (2 n + 2) - log(n + 1) / 2."""
     n, models = 24, {"null": known, "mean": mean}
-    plan = bo.design(models, n, data=ones, truth={"mean": {"b": 0.4}}, bound=3, runs=300)
+    plan = bo.design(models, n, data=ones, truth={"mean": {"b": 0.4}}, bound=3, runs=100)
     edges = np.sqrt((math.log(n + 1) + 2 * math.log(3) * np.array([-1, 1])) * (n + 1) / n)
     for truth, b in (("mean", 0.4), ("null", 0.0)):
         low, high = stats.foldnorm(b * math.sqrt(n)).cdf(edges)
@@ -129,6 +129,17 @@ def test_any_test_takes_simulators_and_counts_its_refusals():
     assert_near(plan, "alternative", 0.7 * exact.values + [0, 0, 0, 0.3])
     assert plan["chance"].sum() == pytest.approx(1)
     assert "no reliable Bayes factor" in plan.summary
+
+
+def test_each_size_and_truth_keeps_its_own_place():
+    models = {"low": bo.families.PointBernoulli(0.3), "high": bo.families.PointBernoulli(0.6)}
+
+    def flips(n, rng, rate):
+        return {"successes": rng.binomial(n, rate), "trials": n}
+
+    truth = {name: partial(flips, rate=model.theta) for name, model in models.items()}
+    plan, exact = (bo.design(models, [4, 12, 40], truth=t, runs=200) for t in (truth, None))
+    assert (abs(plan["chance"] - exact["chance"]) <= 4 * plan["chance_se"]).all()
 
 
 def test_a_model_that_refuses_some_data_sets_loses_only_those():

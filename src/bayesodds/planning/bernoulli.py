@@ -120,8 +120,10 @@ class BernoulliStudy(Study):
     def _chances(self, truth: Hashable, successes: np.ndarray, n: int) -> Floats:
         """Return the probability of each of these counts, which rise."""
         rate, failures = self._rates[truth], n - successes
-        log_orders = -np.log1p(n) - special.betaln(successes + 1, failures + 1)
         found = np.zeros(len(successes))
+
+        def log_orders(k: slice) -> Floats:
+            return -np.log1p(n) - special.betaln(successes[k] + 1, failures[k] + 1)
 
         def near(low: float, high: float) -> slice:
             """By Hoeffding's inequality, the other counts have a chance of exp(-32) a side."""
@@ -131,13 +133,13 @@ class BernoulliStudy(Study):
         if not isinstance(rate, Effects):
             ends = (rate.low, rate.high) if isinstance(rate, BetaBernoulli) else [rate.theta] * 2
             if len(successes[k := near(*ends)]):
-                found[k] = np.exp(log_orders[k] + _log_evidences(rate, successes[k], n))
+                found[k] = np.exp(log_orders(k) + _log_evidences(rate, successes[k], n))
             return found
         for start in range(0, len(rate.values), _AT_ONCE):
             some = rate.values[start : start + _AT_ONCE, None]
             k = near(*some[[0, -1], 0])
             logs = special.xlogy(successes[k], some) + special.xlog1py(failures[k], -some)
-            found[k] += np.exp(log_orders[k] + logs).sum(axis=0)
+            found[k] += np.exp(log_orders(k) + logs).sum(axis=0)
         return found / len(rate.values)
 
     def _exact(self, truth: Hashable, chances: list[Floats], sawtooth: Any = 0.0) -> Exact:

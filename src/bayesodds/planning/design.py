@@ -52,8 +52,8 @@ def _simulated(study: Study, rule: Rule, sequential: bool, runs: int, how: Simul
     rules = [rule] if sequential else [*map(rule.at, rule.looks)]
     jobs = [
         Job(partial(study.endings, truth, one), runs, (study.names.index(truth), one.looks[-1]))
+        for one in rules  # size by size, so that all truths use what was compiled for it
         for truth in study.truths
-        for one in rules
     ]
     if runs * len(jobs) > MAX_RUNS:
         raise InputError(
@@ -66,8 +66,9 @@ def _simulated(study: Study, rule: Rule, sequential: bool, runs: int, how: Simul
     counts = np.zeros((len(jobs), len(rules[0].looks), kinds))
     for table, rows in zip(counts, results, strict=True):
         np.add.at(table, (rows[:, 1].astype(int), rows[:, 0].astype(int)), 1)
-    doubt = np.reshape([rows[:, 2].clip(max=1).mean() for rows in results], (truths, 1, -1))
-    return _Found(counts.reshape(truths, -1, kinds).mT / runs, doubt, runs)
+    doubt = np.reshape([rows[:, 2].clip(max=1).mean() for rows in results], (-1, truths))
+    by_size = counts.reshape(len(rules), truths, -1, kinds).transpose(1, 3, 0, 2)
+    return _Found(by_size.reshape(truths, kinds, -1) / runs, doubt.T[:, None], runs)
 
 
 def _first_to_reach(chances: Floats, level: Any, sizes: np.ndarray) -> Floats:

@@ -1,6 +1,6 @@
 """The design prior of one effect, as equally likely values."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -113,6 +113,8 @@ def _of_pilot(pilot: Comparison | Evidence, name: Hashable, site: str, rng: Any)
 def read_effects(given: Any, name: Hashable, site: str, limits: tuple[float, float]) -> Effects:
     """Take a number, values to draw from, a distribution, or the pilot fit of the model `name`."""
     rng = np.random.default_rng(0)
+    if isinstance(given, Mapping) and [*given] == [site]:  # as for a NumPyro model
+        given = given[site]
     if isinstance(given, Comparison | Evidence):
         found = _of_pilot(given, name, site, rng)
     elif isinstance(given, dist.Distribution):

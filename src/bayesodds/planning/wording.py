@@ -75,14 +75,13 @@ def _prospects(plan: Dataset, truth: str, own: Dataset) -> str:
     chance = dict(zip(plan["outcome"].values.tolist(), chances.values, strict=True))
     misleading = sum(chance[name] for name in plan["model"].values if name != truth)
     parts = [
-        f"{_percent(chance[truth])} for compelling evidence in its favour",
-        f"{_percent(chance['inconclusive'])} for inconclusive evidence",
-        f"{_percent(misleading)} for misleading evidence",
+        f"the chance of compelling evidence for {truth} is {_percent(chance[truth])}",
+        f"that of inconclusive evidence {_percent(chance['inconclusive'])}",
+        f"that of misleading evidence {_percent(misleading)}",
     ]
     if chance["refused"]:
-        parts.append(f"{_percent(chance['refused'])} for data that get no reliable Bayes factor")
-    text = f"If {truth} is true ({own['generated'].item()}), then {lead}the chances are "
-    text += f"{_listed(parts)}."
+        parts.append(f"that of no reliable Bayes factor {_percent(chance['refused'])}")
+    text = f"If {truth} is true ({own['generated'].item()}), then {lead}{_listed(parts)}."
     if plan.kind == "sequential":
         median, most = own["quantile_n"].sel(quantile=[0.5, 0.8]).values
         text += f" The final n has mean {own['mean_n'].item():,.1f} and median {median:,.0f}, and"
