@@ -1,6 +1,5 @@
 """Designs of NumPyro models and of users' simulators, against closed forms."""
 
-import math
 from functools import partial
 
 import jax.numpy as jnp
@@ -20,10 +19,6 @@ def mean(x, y=None, scale=1.0):
     numpyro.sample("obs", dist.Normal(b * x, 1), obs=y)
 
 
-def known(x, y, b=0.0):
-    numpyro.sample("y", dist.Normal(b * x, 1), obs=y)
-
-
 def ones(n):
     return {"x": np.ones(n)}
 
@@ -34,12 +29,12 @@ def assert_near(plan, truth, expected):
 
 
 def test_a_design_of_models_agrees_with_its_closed_form():
-    """The log factor is z^2 n / (2 n + 2) - log(n + 1) / 2."""
-    n, models = 24, {"null": known, "mean": mean}
-    plan = bo.design(models, n, data=ones, truth={"mean": {"b": 0.4}}, bound=3, runs=100)
-    edges = np.sqrt((math.log(n + 1) + 2 * math.log(3) * np.array([-1, 1])) * (n + 1) / n)
-    for truth, b in (("mean", 0.4), ("null", 0.0)):
-        low, high = stats.foldnorm(b * math.sqrt(n)).cdf(edges)
+    n, models = 24, {"narrow": partial(mean, scale=0.1), "wide": mean}
+    plan = bo.design(models, n, data=ones, truth={"wide": {"b": 0.4}}, bound=3, runs=200)
+    wide, narrow = 1 + 1 / n, 0.01 + 1 / n  # the sample mean's variance under each
+    edges = np.sqrt(np.log(wide / narrow * np.array([1 / 9, 9])) / (1 / narrow - 1 / wide))
+    for truth, b, spread in (("wide", 0.4, n**-0.5), ("narrow", 0, narrow**0.5)):
+        low, high = stats.foldnorm(b / spread, scale=spread).cdf(edges)
         assert_near(plan, truth, [low, 1 - high, high - low, 0])
     assert "b is 0.4" in plan.summary
 
@@ -101,12 +96,17 @@ def improper(y):
     numpyro.sample("y", dist.Normal(b), obs=y)
 
 
+def switched(y):
+    numpyro.sample("y", dist.Normal(numpyro.sample("on", dist.Bernoulli(0.5))), obs=y)
+
+
 @pytest.mark.parametrize(
     ("model", "truth", "message"),
     [
         (scaled_by_the_data, {}, "depends on the values of the outcome"),
         (transformed, {}, "does not observe one whole argument"),
         (reweighted, {}, "reweights parameters"),
+        (switched, {"on": 0.5}, "whole numbers"),
         (improper, {}, "give its value in truth"),
         (improper, {"bb": 1}, "Did you mean 'b'"),
         (improper, {"b": [1, 2]}, "has shape"),

@@ -225,6 +225,8 @@ class Generator:
             elif np.isnan(value).any():
                 raise InputError(f"The true {site} is missing.")
             given[site] = np.broadcast_to(value, (count, *shape)).astype(self._at(n).dtype(site))
+            if np.any(given[site] != value):
+                raise InputError(f"Site {site!r} is discrete, so its truth must be whole numbers.")
         return Row.many(count, given, rng)
 
     def _check_looks(self, looks: list[int], rows: Row) -> None:
@@ -245,7 +247,8 @@ class Generator:
             if not all(_same(part, _leading(whole[site], part.shape)) for site, part in parts):
                 raise InputError(
                     f"The data of size {n:,} are not the first rows of those of size {looks[-1]:,}."
-                    " In a sequential design, a larger study must only add rows at the end."
+                    " In a sequential design, a larger study must only add rows at the end, each "
+                    "with a density of its own."
                 )
 
     def shapes(self, n: int) -> dict[str, tuple[int, ...]]:
