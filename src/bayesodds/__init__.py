@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from bayesodds.estimators.api import evidence
     from bayesodds.estimators.many import Evidences, evidences
     from bayesodds.estimators.result import Evidence
+    from bayesodds.estimators.saving import load_evidence, save_evidence
+    from bayesodds.frontends.functions.likelihood import from_likelihood
+    from bayesodds.frontends.functions.sampled import from_draws
     from bayesodds.io.runs.loading import load_run
     from bayesodds.io.runs.run import Run
     from bayesodds.planning.api import calibration, design
@@ -73,6 +76,9 @@ __all__ = [
     "evidence",
     "evidences",
     "families",
+    "from_draws",
+    "from_likelihood",
+    "load_evidence",
     "load_run",
     "meta_analysis",
     "meta_ttest",
@@ -83,6 +89,7 @@ __all__ = [
     "rank_sum",
     "regression",
     "robustness",
+    "save_evidence",
     "save_plan",
     "save_run",
     "sequential",
@@ -110,6 +117,10 @@ _HOMES = {
     "design": "planning.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
+    "from_likelihood": "frontends.functions.likelihood",
+    "from_draws": "frontends.functions.sampled",
+    "save_evidence": "estimators.saving",
+    "load_evidence": "estimators.saving",
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
     "robustness": "sensitivity.curve",

@@ -11,8 +11,8 @@ from typer import Option
 
 from bayesodds.cli.progress import showing_progress
 from bayesodds.cli.saving import Figures, Overwrite, command_line, save_folder
-from bayesodds.comparison.table import printable
 from bayesodds.io.plan_requests import Plan
+from bayesodds.numerics.printing import printable
 
 
 def _shared(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bayesodds.comparison.table import printable
+from bayesodds.numerics.printing import printable
 
 Tell = Callable[[str], None]
 

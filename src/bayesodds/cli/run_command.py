@@ -9,8 +9,8 @@ from typer import Option
 
 from bayesodds.cli.progress import showing_progress
 from bayesodds.cli.saving import Figures, Overwrite, command_line, save, save_folder
-from bayesodds.comparison.table import printable
 from bayesodds.errors import InputError
+from bayesodds.numerics.printing import printable
 
 if TYPE_CHECKING:
     from bayesodds.io.configs.schema import Config
