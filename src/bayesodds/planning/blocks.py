@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesodds.numerics.weights import Floats
-from bayesodds.sensitivity.fingerprint import digest
 from bayesodds.sensitivity.tiles import Tile, fill
+from bayesodds.targets.fingerprint import digest
 
 
 class Job(NamedTuple):

@@ -64,7 +64,7 @@ class ModelStudy(Study):
         self._sources, self._checked = dict[Hashable, Any](), set[int]()
         self.names, self.truths, self._others = tuple(models), {}, list[Model]()
         for name, model in models.items():
-            given = {} if truth.get(name) is None else truth[name]
+            given: Any = {} if truth.get(name) is None else truth[name]
             with blaming(name):
                 if is_simulator(given):
                     self._sources[name] = given
