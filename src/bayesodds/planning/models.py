@@ -64,7 +64,7 @@ class ModelStudy(Study):
         self._sources, self._checked = dict[Hashable, Any](), set[int]()
         self.names, self.truths, self._others = tuple(models), {}, list[Model]()
         for name, model in models.items():
-            given: Any = {} if truth.get(name) is None else truth[name]
+            given: Any = truth.get(name)
             with blaming(name):
                 if is_simulator(given):
                     self._sources[name] = given
@@ -72,7 +72,8 @@ class ModelStudy(Study):
                     self._sources[name] = Generator(name, given, {}, self._data)
                     self._others.append(given)
                 else:
-                    self._sources[name] = Generator(name, model, given, self._data)
+                    own = {} if given is None else given
+                    self._sources[name] = Generator(name, model, own, self._data)
             self.truths[name] = (
                 f"the data come from {name_of(given)}, apart from the model that is fitted"
                 if is_function(given)
