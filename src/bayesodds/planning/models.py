@@ -69,8 +69,8 @@ class ModelStudy(Study):
                 if is_simulator(given):
                     self._sources[name] = given
                 elif is_function(given):
-                    self._sources[name] = Generator(name, given, {}, self._data)
-                    self._others.append(given)
+                    self._sources[name] = Generator(name, truth[name], {}, self._data)
+                    self._others.append(truth[name])
                 else:
                     own = {} if given is None else given
                     self._sources[name] = Generator(name, model, own, self._data)
