@@ -15,7 +15,8 @@ SOURCE = Path(bayesodds.__file__).parent
 LAYERS = [
     *("errors", "options", "internals", "whole_files", "numerics", "targets", "frontends"),
     "families",
-    *("inference", "estimators", "comparison", "sensitivity", "standard", "io", "report", "cli"),
+    *("inference", "estimators", "comparison", "sensitivity", "standard", "planning"),
+    *("io", "report", "cli"),
 ]
 ENGINE = ("numerics", "targets", "inference")
 

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from bayesodds.frontends.functions.sampled import from_draws
     from bayesodds.io.runs.loading import load_run
     from bayesodds.io.runs.run import Run
+    from bayesodds.planning.api import calibration, design
     from bayesodds.report import plots
+    from bayesodds.report.plan_folder import save_plan
     from bayesodds.report.run_folder import save_run
     from bayesodds.sensitivity.api import random_splits, sequential, sweep
     from bayesodds.sensitivity.bounds import bounds
@@ -67,9 +69,11 @@ __all__ = [
     "ab_test",
     "anova",
     "bounds",
+    "calibration",
     "compare",
     "contingency",
     "correlation",
+    "design",
     "evidence",
     "evidences",
     "families",
@@ -88,6 +92,7 @@ __all__ = [
     "regression",
     "robustness",
     "save_evidence",
+    "save_plan",
     "save_run",
     "sequential",
     "signed_rank",
@@ -109,7 +114,9 @@ _HOMES = {
     "Run": "io.runs.run",
     "Summary": "comparison.summary",
     "bounds": "sensitivity.bounds",
+    "calibration": "planning.api",
     "compare": "comparison.api",
+    "design": "planning.api",
     "evidence": "estimators.api",
     "evidences": "estimators.many",
     "from_pymc": "frontends.foreign",
@@ -120,6 +127,7 @@ _HOMES = {
     "load_run": "io.runs.loading",
     "random_splits": "sensitivity.api",
     "robustness": "sensitivity.curve",
+    "save_plan": "report.plan_folder",
     "save_run": "report.run_folder",
     "sequential": "sensitivity.api",
     "sweep": "sensitivity.api",
