@@ -34,6 +34,7 @@ def cases(shrink: float) -> dict[str, jobs.Job]:
         f"crossed linear mixed model, {crossed:,} rows": jobs.crossed_effects(crossed),
         f"binomial model, {groups:,} groups": jobs.binomial_groups(groups),
         f"Poisson state space, {steps:,} steps": jobs.counts_in_time(steps),
+        f"design analysis, {sets:,} studies": jobs.design_analysis(sets // 2),
     }
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import combinations, islice
 from typing import Any
 
+import design
 import numpy as np
 import numpyro.distributions as dist
 import structured
@@ -81,6 +82,17 @@ def binomial_groups(count: int) -> Job:
 def counts_in_time(length: int) -> Job:
     y = structured.simulated_counts(length, 1, 0.9, 0.2)[:, 0]
     return _reading(partial(bo.evidence, structured.recursion, {"y": y}))
+
+
+def design_analysis(runs: int) -> Job:
+    """It gives the chances of each outcome, for two mixed models and 40 subjects."""
+    models = {"effect": design.slopes, "null": partial(design.slopes, effect=False)}
+
+    def job(**options: Any) -> tuple[Any, Any]:
+        plan = bo.design(models, 40, data=design.layout, runs=runs, **options)
+        return plan["chance"].values, plan["chance_se"].values
+
+    return job
 
 
 def regressions(count: int) -> Job:

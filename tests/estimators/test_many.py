@@ -105,3 +105,16 @@ def test_families_are_exact(pairs):
 def test_refusals(data, each, message):
     with pytest.raises(bo.InputError, match=message):
         bo.evidences(many.counts, data, each=each)
+
+
+def test_a_model_without_parameters_is_evaluated_for_all_sets_at_once():
+    def null(y):
+        numpyro.sample("y", dist.Poisson(2.0), obs=y)
+
+    ys, heard = np.random.default_rng(0).poisson(2.0, (200, 5)) * 1.0, []
+    found = bo.evidences(null, each={"y": ys}, progress=heard.append)
+    assert found.log_z == pytest.approx(stats.poisson.logpmf(ys, 2.0).sum(axis=1), abs=1e-10)
+    assert sum("on its own" in text and "still" not in text for text in heard) == 1
+    ys[7, 0] = 0.5
+    with pytest.raises(bo.ModelError, match="Data set 7"):
+        bo.evidences(null, each={"y": ys})

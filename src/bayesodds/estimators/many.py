@@ -10,12 +10,12 @@ from bayesodds.errors import InputError, prefixed
 from bayesodds.estimators.api import Request, estimate
 from bayesodds.estimators.marginalised import marginal_problems
 from bayesodds.estimators.problem import Problem
-from bayesodds.estimators.stacked import Stacked
+from bayesodds.estimators.stacked import Stacked, without_parameters
 from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
 from bayesodds.frontends.family import AdditiveFamily
 from bayesodds.frontends.numpyro.prior_terms import prior_factors
 from bayesodds.inference.thresholds import MOST_FAILED_SHARE, agree
-from bayesodds.numerics.progress import Progress, as_report, shows_progress
+from bayesodds.numerics.progress import Progress, as_report, shows_progress, silent
 from bayesodds.numerics.scope import computing, find_device
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
@@ -93,7 +93,7 @@ class _Study:
     def _in_full(self, number: int) -> Problem:
         self._report(f"data set {number} on its own")
         with prefixed(f"Data set {number}: "):
-            problem = self._request.problem(self._bound(number), None, lambda _: None, number)
+            problem = self._request.problem(self._bound(number), None, silent, number)
             result = estimate(problem, self._request)
         self._put(number, result.log_z, result.se, result.method, result.reliable)
         if result.integrated:
@@ -118,6 +118,13 @@ class _Study:
                 rows.append([self._bound(number).data[name] for name in first.data])
         counts = dict(zip(first.data, np.transpose(rows), strict=True))
         self._put(slice(None), first.family.log_evidences(counts), 0.0, "exact")
+
+    def _likelihoods(self, pilot: Problem) -> None:
+        """With no parameters, Z is the likelihood."""
+        stack = Stack.of(pilot.target, self._each)
+        if stack is not None and len(stack) >= _LEAST_STACKED and not pilot.layout.discrete:
+            done = np.isfinite(log_z := without_parameters(stack))
+            self._put(done, log_z[done], 0.0, "exact")
 
     def _stack(self, whole: Problem) -> tuple[Problem, Stack] | None:
         """Return the pilot that the others follow, and them all.
@@ -183,6 +190,8 @@ class _Study:
             self._the_rest_in_full()
             return self.found
         pilot = self._in_full(0)
+        if not pilot.layout.dim:
+            self._likelihoods(pilot)
         audited = [] if (stack := self._stack(pilot)) is None else self._all_at_once(*stack)
         agreed = all(map(self._agrees, audited))
         self._the_rest_in_full()

@@ -25,6 +25,7 @@ from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.thresholds import DENSITY_ERROR, EVEN_WEIGHT, MOST_FAILED_SHARE
 from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.batches import rows_of, set_rows
+from bayesodds.numerics.progress import silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
 from bayesodds.targets.marginal.target import probes_of
@@ -34,10 +35,6 @@ from bayesodds.targets.target import Target
 _POOL, _SEEDS = 1024, 256
 _FIRST_DRAWS = 256  # a replicate
 _FAR, _WIDEST_DRAW = 8.0, 12.0  # standard deviations
-
-
-def _silent(_: str) -> None:
-    """A line for each data set and round would drown the progress of the whole."""
 
 
 def _as_it_is(_: Target, fit: Gaussian) -> Proposal:
@@ -61,6 +58,17 @@ def _faults(target: Target, point: Point, seeds: Array) -> Array:
     findings = target.map(lambda seed: target.forwards(target.arguments, seed)[1], seeds)
     beyond = is_out_of_range(target.density, target.arguments, target.centring, point)
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
+
+
+def _are_valid(faults: Floats, usual: Floats) -> np.ndarray:
+    return (faults <= usual + 0.01).all(axis=1)
+
+
+def without_parameters(stack: Stack) -> Floats:
+    """Return each likelihood. It is NaN where data may be faulty, as the first set's are not."""
+    faults = stack.map(_faults, 1, (np.zeros(0), np.zeros(1, np.int64)))
+    log_z = stack.map(log_joints, 1, (np.zeros((1, 0)),))[:, 0]
+    return np.where(_are_valid(faults, faults[0]), log_z, np.nan)
 
 
 def _has_probes(target: Target, expected: tuple[Array, ...]) -> Array:
@@ -133,7 +141,7 @@ class Stacked:
         """Fit from these proposals on, and begin to sample with so many draws a replicate."""
         batch, members = ManyTargets(stack, start, draws, self._rng), np.arange(len(stack))
         found = sample(
-            batch, adapt(batch, members, _silent), lambda _: self._goal, MOST_DRAWS, _silent
+            batch, adapt(batch, members, silent), lambda _: self._goal, MOST_DRAWS, silent
         ).values()
         log_z, error, largest = np.transpose(
             [(one.log_z, one.error, one.diagnostics.get("largest_weight", np.inf)) for one in found]
@@ -165,7 +173,7 @@ class Stacked:
     @np.errstate(all="ignore")
     def estimate(self, stack: Stack) -> Estimates:
         dim, layout = self._target.dim, self._target.layout
-        valid = (stack.map(_faults, _SEEDS, self._probe) <= self._usual_faults + 0.01).all(axis=1)
+        valid = _are_valid(stack.map(_faults, _SEEDS, self._probe), self._usual_faults)
         stack = self._on_own_target(stack)
         heights = stack.map(log_joints, len(self._pool), (self._pool,))
         widths = np.linalg.norm(self._mode.factor, axis=1)

@@ -1,6 +1,6 @@
 """`design` and `calibration`: what the Bayes factor will do, before there are data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from bayesodds.comparison.by_name import prior_probabilities
 from bayesodds.errors import InputError
 from bayesodds.estimators.api import check_seed
 from bayesodds.numerics.inputs import one_number
+from bayesodds.numerics.progress import Progress, as_report, shows_progress
 from bayesodds.numerics.scope import computing
 from bayesodds.planning import calibration as calibrating
 from bayesodds.planning.blocks import Simulation
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
 BOUND = 10.0
 
 
-def _simulation(seed: int, store: Any, progress: Callable[[str], None] | None) -> Simulation:
+def _simulation(seed: int, store: Any, progress: Progress) -> Simulation:
     check_seed(seed)
     if not isinstance(store, str | PathLike | None):
         raise InputError(f"store must be the path of a folder, not {store!r}.")
-    return Simulation(int(seed), Path(store) if store else None, progress or (lambda _: None))
+    return Simulation(int(seed), Path(store) if store else None, as_report(progress))
 
 
+@shows_progress
 def design(
     models: Any,
     n: Any = None,
@@ -46,7 +48,7 @@ def design(
     seed: int = 0,
     store: str | PathLike[str] | None = None,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> Dataset:
     """Return the chances that a study ends in evidence for each model, if each is the true one.
@@ -88,6 +90,7 @@ def design(
         return with_summary(analyse(study, sizes, bounds, sequential, power, runs, how))
 
 
+@shows_progress
 def calibration(
     models: Any,
     n: int | None = None,
@@ -99,7 +102,7 @@ def calibration(
     seed: int = 0,
     store: str | PathLike[str] | None = None,
     device: str = "auto",
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> Dataset:
     """Check that posterior model probabilities match how often each model made the data.
