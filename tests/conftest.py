@@ -2,8 +2,8 @@ import gc
 import os
 
 import jax
-import pytest
 from counting import compiled  # noqa: F401
+from folders import a_cache_for_subprocesses, in_an_empty_folder  # noqa: F401
 from hypothesis import settings
 
 from bayesodds.comparison.product_space import sampler
@@ -26,14 +26,3 @@ gc.set_threshold(100_000, 20, 20)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def a_cache_for_subprocesses(tmp_path_factory):
-    """The command line would otherwise fill the user's own."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
-
-
-@pytest.fixture
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)

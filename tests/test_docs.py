@@ -1,42 +1,18 @@
-"""The examples in the manual run as written."""
+"""The README's examples run as written, and the manual's links lead somewhere."""
 
 import re
-import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from pages import PAGES, ROOT, blocks
 
-from bayesodds.cli.app import app
 from bayesodds.io.configs.schema import Config
 
-ROOT = Path(__file__).parent.parent
 
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
-
-
-PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
-SHORT = [page for page in PAGES if page != "docs/examples.md"]  # the studies run those
-
-
-@pytest.mark.parametrize("page", [page for page in SHORT if blocks(page, "python")])
-def test_python_examples(page, capsys, in_an_empty_folder):
-    if page == "docs/pymc.md":
-        pytest.importorskip("bambi")
-    exec("\n".join(blocks(page, "python")), {})
+def test_the_readmes_examples(capsys, in_an_empty_folder):
+    """The studies run those of the other pages."""
+    exec("\n".join(blocks("README.md", "python")), {})
     assert "evidence for" in capsys.readouterr().out
-
-
-def test_the_tutorials_commands(in_an_empty_folder):
-    lines = "".join(blocks("docs/tutorial.md", "sh")).splitlines()
-    for line in lines:
-        ran = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-        assert ran.exit_code == 0, ran.stderr
-    assert "evidence for" in ran.stdout
-    assert "11.46 times as probable" in Path("runs/coin/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -125,10 +125,12 @@ def test_no_other_file_of_the_engine_has_a_private_name():
         f
         for layer in ("numerics", "targets", "frontends", "inference")
         for f in root.glob(f"{layer}/**/*.py")
+        if f != root / "frontends/pymc/private.py"  # the same as `internals`, for the extra
     ]
     found = {
         name for file in files for name in private_names(file) if re.fullmatch(r"_[^_]\w*", name)
     }
     # Methods of named tuples, and the endings of the sites that NumPyro's documented handlers add.
-    found -= {"_expected"}  # our own, as a key of a pickled state
+    # Our own: a key of a pickled state, and the endings of two sites.
+    found -= {"_expected", "_scales", "_corr_cholesky"}
     assert found <= {"_replace", "_asdict", "_fields", "_centered", "_unobserved"}

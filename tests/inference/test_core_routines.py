@@ -99,9 +99,9 @@ def test_r_hat_matches_numpyros(seed, length):
 
 def test_a_minor_mode_is_judged_by_its_own_weights():
     weights = np.ones((REPLICATES, 2, 256)) * [[1.0], [0.02]]
-    assert not judge(np.log(weights), 1.0, 0.01, True, False).failures
+    assert not judge(np.log(weights), 1.0, lambda _: 0.01, True, False).failures
     weights[0, 1, 0] = 2.0  # 4 times the mean of all, but 100 times its own mode's
-    assert judge(np.log(weights), 1.0, 0.01, True, False).failures == [UNEVEN]
+    assert judge(np.log(weights), 1.0, lambda _: 0.01, True, False).failures == [UNEVEN]
 
 
 def funnel(x):
@@ -142,7 +142,7 @@ def test_a_batch_fits_each_member_from_a_poor_start():
     )
     start = Gaussian(np.zeros((6, 3)), eye, eye, np.zeros(6))
     batch = ManyTargets(Stack.of(plain_target(), {"y": ys}), start, 256, np.random.default_rng(1))
-    found = sample(batch, adapt(batch, members, len), 0.005, 1e6, len)
+    found = sample(batch, adapt(batch, members, len), lambda _: 0.005, 1e6, len)
     np.testing.assert_allclose(batch.proposals.centre, ys / 2, atol=0.1)
     for member, one in found.items():
         assert not one.failures

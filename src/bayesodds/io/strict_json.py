@@ -4,14 +4,12 @@ import json
 import math
 from typing import Any
 
-import numpy as np
-
 
 def _strict(value: Any) -> Any:
     """Return the value with non-finite numbers as text, which JSON has no other way to hold."""
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
+    if hasattr(value, "tolist"):  # an array, told without the time to import NumPy
         return _strict(value.tolist())
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]

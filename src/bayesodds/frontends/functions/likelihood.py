@@ -196,7 +196,7 @@ class Likelihood:
         steps = jnp.maximum(least, 1e-13 * jnp.abs(free))
         return call_back(callback, _flat([*values.values(), plausible]), free, to_row, steps)
 
-    def _factor(self, priors: Priors, values: dict[str, Any], given: Any) -> Array:
+    def log_factor(self, priors: Priors, values: dict[str, Any], given: Any) -> Array:
         if self.is_jax:
             return self._traced(values, given)
         return self._called_back(priors, values, given)
@@ -208,7 +208,7 @@ class Likelihood:
             return ready(**given)
         priors = self._priors(given)
         values = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
-        unit = dist.Unit(self._factor(priors, values, given))
+        unit = dist.Unit(self.log_factor(priors, values, given))
         numpyro.sample(SITE, unit, obs=unit.sample(None), infer={HIDES_DATA: True})
         return None
 

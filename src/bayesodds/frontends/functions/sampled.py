@@ -35,9 +35,9 @@ class Sampled(Likelihood):
     advice = "Give the bounds of any parameter that has them."
     has_prior = False
 
-    def _factor(self, priors: Priors, values: dict[str, Any], given: Any) -> Array:
+    def log_factor(self, priors: Priors, values: dict[str, Any], given: Any) -> Array:
         stand_in = sum(prior.log_prob(values[name]) for name, prior in priors.items())
-        return super()._factor(priors, values, given) - stand_in
+        return super().log_factor(priors, values, given) - stand_in
 
 
 def _gathered(table: Any) -> dict[str, Any]:
