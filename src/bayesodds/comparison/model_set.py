@@ -69,11 +69,10 @@ class ModelSet:
         models = {name: p.model for name, p in self._problems.items() if not self.finished}
         return Comparison(evidence, self.prior, models=models, **others)
 
-    def _lead(self, evidence: Mapping[Hashable, Evidence], name: Hashable) -> float:
-        """Return the log Z at which this model would be as probable as the best so far."""
-        sound = ((found, self.prior[n]) for n, found in evidence.items() if found.reliable)
-        logs = [found.log_z + math.log(chance) for found, chance in sound if chance]
-        return max(logs) - math.log(self.prior[name]) if logs and self.prior[name] else -math.inf
+    def _log_weight(self, name: Hashable, found: Evidence) -> float:
+        """Return the log of Z times the prior probability, if the estimate can be trusted."""
+        chance = self.prior[name]
+        return found.log_z + math.log(chance) if found.reliable and chance else -math.inf
 
     def one_by_one(self, sparing: bool = False) -> Comparison:
         """With `sparing`, a model that is far behind a finished one is not polished."""
@@ -83,14 +82,17 @@ class ModelSet:
             return 0.0 if target is None else target.cost * target.dim
 
         evidence = dict(self.finished)
+        best = max([-math.inf, *(self._log_weight(n, found) for n, found in evidence.items())])
         try:
             # The quick ones come first, so that the slow ones know what they have to beat.
             for name in sorted(self._problems, key=work):
                 problem = copy(self._problems[name])  # its working memory goes when it is done
-                problem.to_beat = self._lead(evidence, name) if sparing else -math.inf
+                if sparing and self.prior[name]:
+                    problem.to_beat = best - math.log(self.prior[name])
                 with blaming(name):
                     run = partial(estimate, problem, self.request)
                     evidence[name] = resumed(self.store, problem, self.request, run)
+                best = max(best, self._log_weight(name, evidence[name]))
         except (BayesOddsError, KeyboardInterrupt) as error:
             vars(error)["finished"] = evidence if sparing else {}
             raise

@@ -95,8 +95,8 @@ class Request:
             problem.traced = target = build_target(model)
             precompilation.before_checks(target, self.method)
             problem.check()
-            problem.hinted, periodic = hints.points(model, target), hints.periodic_axes(target)
-            problem.periodic = periodic if periodic.any() else None
+            problem.hinted = hints.points(model, target)
+            problem.periodic = hints.periodic_axes(target)
             if self.method not in _MARGINALISING or not any(marginals(problem)):
                 precompilation.after_checks(target, self.method)
             if self.needs_data:

@@ -54,22 +54,23 @@ class Hints:
             points.append(best)
         return np.array(points)
 
-    def periodic_axes(self, target: Target) -> np.ndarray:
-        """Return whether each coordinate is periodic."""
+    def periodic_axes(self, target: Target) -> np.ndarray | None:
+        """Return whether each coordinate is periodic, or None if none is."""
         names = [self.periodic] if isinstance(self.periodic, str) else list(self.periodic)
+        if not names:
+            return None
         sites = [latent.name for latent in target.layout.latents]
         for name in (name for name in names if name not in sites):
             raise InputError(f"periodic names no parameter {name!r}. {suggest(name, sites)}")
         axes = np.isin(target.layout.by_coordinate("name"), names)
-        if names:
-            values = target.constrain(np.outer([-60.0, -30, 30, 60], axes), latents_only=True)
-            for name in names:
-                far, near = values[name][[0, 3]], values[name][[1, 2]]
-                if not np.allclose(far, near, 0, 1e-6 * np.abs(near[1] - near[0]).min()):
-                    raise InputError(
-                        f"{name!r} cannot be periodic, as its prior is not on an interval. "
-                        "Give it one that spans a period, as dist.Uniform(0, 2 * pi)."
-                    )
+        values = target.constrain(np.outer([-60.0, -30, 30, 60], axes), latents_only=True)
+        for name in names:
+            far, near = values[name][[0, 3]], values[name][[1, 2]]
+            if not np.allclose(far, near, 0, 1e-6 * np.abs(near[1] - near[0]).min()):
+                raise InputError(
+                    f"{name!r} cannot be periodic, as its prior is not on an interval. "
+                    "Give it one that spans a period, as dist.Uniform(0, 2 * pi)."
+                )
         return axes
 
 

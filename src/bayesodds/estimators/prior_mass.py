@@ -10,6 +10,7 @@ from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.improper import refuse_improper
 from bayesodds.frontends.numpyro.prior_terms import flat_without_a_factor, prior_factors
 from bayesodds.inference.thresholds import AGREEMENT
+from bayesodds.numerics.progress import silent
 from bayesodds.targets.target import Target
 
 _TARGET_SE = 0.002
@@ -33,7 +34,7 @@ def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
         return []
     ignored = {name for name, _ in layout.observed if name not in factors}
     without_data = bound.edited(ignored=frozenset(ignored), made_proper=frozenset(improper))
-    problem = Problem(without_data, np.random.default_rng(0), _TARGET_SE, None, lambda _: None)
+    problem = Problem(without_data, np.random.default_rng(0), _TARGET_SE, None, silent)
     try:
         check_propriety(problem, "flat")
     except ModelError:

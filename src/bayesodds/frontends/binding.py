@@ -14,6 +14,7 @@ from bayesodds.errors import InputError, NotApplicableError, suggest
 from bayesodds.frontends.family import Family
 from bayesodds.frontends.foreign import Translation, as_function
 from bayesodds.frontends.functions.likelihood import Likelihood
+from bayesodds.frontends.keywords import keywords_in
 from bayesodds.frontends.numpyro.edits import Edits
 
 Model = Callable[..., Any]
@@ -85,10 +86,7 @@ def _keyword_parameters(
 ) -> tuple[dict[str, inspect.Parameter], bool]:
     """Return the parameters still open to keywords, and whether any other keyword is taken."""
     # A decorator may supply arguments itself, so only the outermost signature can be trusted.
-    signature = inspect.signature(partial(function, *positional), follow_wrapped=False)
-    every = signature.parameters.values()
-    named = {p.name: p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    return named, any(p.kind == p.VAR_KEYWORD for p in every)
+    return keywords_in(inspect.signature(partial(function, *positional), follow_wrapped=False))
 
 
 def check_unmasked(name: str, value: Any) -> None:

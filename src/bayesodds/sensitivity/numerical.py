@@ -23,6 +23,7 @@ from bayesodds.frontends.numpyro.parametric_density import (
     turned,
 )
 from bayesodds.inference.thresholds import MOST_ERROR
+from bayesodds.numerics.progress import silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity import affine_transport, closed_form
 from bayesodds.sensitivity.anchors import MAX_GRID_DIM
@@ -121,7 +122,7 @@ class ModelSolver:
         with blaming_cell(values):
             target = turned(self._traced_at(values)[0], values)
             problem = Problem(
-                self._bound_at(values), rng, self._request.target_se, None, lambda _: None, target
+                self._bound_at(values), rng, self._request.target_se, None, silent, target
             )
             problem.check()
         return problem

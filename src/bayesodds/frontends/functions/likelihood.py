@@ -19,6 +19,7 @@ from numpyro.distributions.transforms import biject_to
 from bayesodds.errors import InputError, ModelError, suggest
 from bayesodds.frontends.functions.callback import Callback, call_back
 from bayesodds.frontends.functions.rows import RULED_OUT, Rows
+from bayesodds.frontends.keywords import keywords_in
 from bayesodds.frontends.numpyro.checks import HIDES_DATA
 from bayesodds.frontends.numpyro.distributions import is_real
 from bayesodds.numerics.scope import computing
@@ -32,12 +33,9 @@ _STEP = 1e-7  # of an interquartile range
 
 
 def keywords_of(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
-    """Return the parameters that can be given by keyword, and whether any other can too."""
     if not callable(function):
         raise InputError(f"A function is needed, not {function!r}.")
-    every = inspect.signature(function).parameters.values()
-    named = {p.name: p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    return named, any(p.kind == p.VAR_KEYWORD for p in every)
+    return keywords_in(inspect.signature(function))
 
 
 def _checked(priors: Any) -> Priors:

@@ -29,7 +29,7 @@ _OPTIONS = {
 def _model_arguments(config: Config, workshop: Workshop) -> dict[str, Any]:
     """Return the arguments of `compare` that say what the models are."""
     models = {name: workshop.model(entry) for name, entry in config.models.items()}
-    prior = {name: entry.prior for name, entry in config.models.items() if entry.prior is not None}
+    prior = config.model_priors
     first = next(iter(models))
     pseudo_prior: Any = config.pseudo_prior
     if not isinstance(pseudo_prior, str):

@@ -60,7 +60,7 @@ def run_plans(
         loaded = load_table(folder, config.data_file)
         data |= loaded.arrays
         tell(loaded.summary)
-    prior = {name: entry.prior for name, entry in config.models.items() if entry.prior is not None}
+    prior = config.model_priors
     for name, entry in config.plans.items():
         # Model files load inside the scope, so that their constants are float64 too.
         with computing(config.device), prefixed(f"{name}: "):

@@ -435,6 +435,10 @@ class Config(_Section):
         return {name: entry for name in PLANS if (entry := getattr(self, name))}
 
     @property
+    def model_priors(self) -> dict[str, float]:
+        return {name: entry.prior for name, entry in self.models.items() if entry.prior is not None}
+
+    @property
     def training_part(self) -> Any:
         return self.training if self.training_rows is None else range(self.training_rows)
 
