@@ -13,7 +13,7 @@ from plain_target import LAYOUT, X, log_z, plain_target
 from scipy import special, stats
 
 from bayesodds.inference.bridge_equation import solve_bridge
-from bayesodds.inference.diagnostics import replicate_error, worst_r_hat
+from bayesodds.inference.diagnostics import array_statistics, pareto_k, replicate_error, worst_r_hat
 from bayesodds.inference.importance_sampling import UNEVEN, adapt, judge, sample
 from bayesodds.inference.many_targets import ManyTargets
 from bayesodds.inference.optimise import minimise
@@ -148,3 +148,11 @@ def test_a_batch_fits_each_member_from_a_poor_start():
         assert not one.failures
         assert one.error < 0.005
         assert agree(one.log_z - log_z(ys[member]), one.error)
+
+
+@given(st.integers(0, 2**32), st.integers(100, 5000), st.floats(0.05, 3))
+def test_pareto_k_matches_arvizs(seed, size, spread):
+    log_weights = np.random.default_rng(seed).normal(0, spread, size)
+    expected = array_statistics().pareto_khat(np.exp(log_weights)[None], r_eff=1.0, tail="right")
+    assert pareto_k(log_weights) == pytest.approx(expected, abs=1e-8)
+    assert np.isnan(pareto_k(np.zeros(size)))

@@ -1,6 +1,5 @@
 """Diagnostics of weights and chains."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -27,19 +26,27 @@ def array_statistics() -> Any:
     return array_stats
 
 
+@np.errstate(all="ignore")
 def pareto_k(log_weights: Floats) -> float:
-    """Return the shape of the weights' right tail. Above 0.7 their mean barely converges."""
-    weights = normalise(log_weights.ravel())
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        try:
-            return float(
-                array_statistics().pareto_khat(
-                    weights[None] / weights.max(), r_eff=1.0, tail="right"
-                )
-            )
-        except ValueError:  # the largest weights are all equal
-            return float("nan")
+    """Return the shape of the weights' right tail. Above 0.7 their mean barely converges.
+
+    This is Zhang and Stephens's (2009) posterior mean, on the tail and with the weak prior of
+    Vehtari et al. (2024). Importing ArviZ's would be a fifth of the wait for a first answer.
+    """
+    count = min(int(3 * np.sqrt(log_weights.size)), log_weights.size // 5)
+    top = np.sort(np.partition(log_weights.ravel(), -count - 1)[-count - 1 :])
+    excess = np.exp(top[1:] - top[-1]) - np.exp(top[0] - top[-1])
+    if (quartile := excess[int(count / 4 - 0.5)]) <= excess[0]:  # the largest weights are tied
+        return float("nan")
+
+    def shape(rate: Any) -> Any:
+        return np.log1p(-np.multiply.outer(rate, excess)).mean(axis=-1)
+
+    nodes = 30 + int(np.sqrt(count))
+    rates = 1 / excess[-1] + (1 - np.sqrt(nodes / (np.arange(nodes) + 0.5))) / (3 * quartile)
+    shapes = shape(rates)
+    k = shape(normalise(count * (np.log(-rates / shapes) - shapes)) @ rates)
+    return float(np.nan_to_num((count * k + 5) / (count + 10), nan=np.inf, posinf=np.inf))
 
 
 def check_weights(log_weights: Floats, report_k: bool = True) -> tuple[dict[str, float], list[str]]:

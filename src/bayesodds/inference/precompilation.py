@@ -28,7 +28,7 @@ def _needs_a_proposal(target: Target, method: str) -> bool:
 
 def before_checks(target: Target, method: str) -> None:
     if _needs_a_proposal(target, method):
-        import_while_waiting("scipy.stats", "arviz_stats.base")
+        import_while_waiting("scipy.stats")
     if _is_new(jax.tree.structure(target)):
         target.compile_first_calls()
 
