@@ -31,7 +31,7 @@ def pareto_k(log_weights: Floats) -> float:
     """Return the shape of the weights' right tail. Above 0.7 their mean barely converges.
 
     This is Zhang and Stephens's (2009) posterior mean, on the tail and with the weak prior of
-    Vehtari et al. (2024). Importing ArviZ's would be a fifth of the wait for a first answer.
+    Vehtari et al. (2024). To import ArviZ's would take most of a second.
     """
     count = min(int(3 * np.sqrt(log_weights.size)), log_weights.size // 5)
     top = np.sort(np.partition(log_weights.ravel(), -count - 1)[-count - 1 :])
