@@ -73,7 +73,7 @@ class Component(NamedTuple):
     def has_several_modes(self) -> bool:
         return self.proposals is not None and self.proposals.size > 1
 
-    def locate(self, padded: Array, offered: bool = False) -> ComponentState:
+    def locate(self, padded: Array, offered: Any = np.False_) -> ComponentState:
         """Return the state at a point. One that was `offered` came from the pseudo-prior."""
         point, blank = padded[: self.target.dim], jnp.zeros_like(padded)
         log_joint = self.target.log_joint(point)
@@ -94,7 +94,7 @@ class Component(NamedTuple):
             log_pseudo = self.pseudo_prior(self.target, point)
         log_ratio = jnp.clip(self.log_weight + log_joint - log_pseudo, -_FAR, _FAR)
         # An offer that its own density rules out has merely overflowed.
-        usable = (log_joint > -jnp.inf) & ((log_pseudo > -jnp.inf) | (not offered))
+        usable = (log_joint > -jnp.inf) & ((log_pseudo > -jnp.inf) | ~offered)
         return ComponentState(
             padded,
             blank.at[: len(point)].set(normals[mode]),

@@ -16,6 +16,7 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.inference.mcmc.chains import CHAINS
 from bayesodds.inference.mcmc.draws import Thinned
 from bayesodds.inference.mcmc.hmc import BLOCK, FIRST_TUNING, GRADIENT_COST, Tuning
+from bayesodds.numerics import splitmix
 from bayesodds.numerics.batches import in_batches
 from bayesodds.numerics.compiling import compiled
 from bayesodds.numerics.pytree_switch import PytreeSwitch
@@ -59,12 +60,12 @@ def _run_block(
             shares,
         )
 
-    inputs = (jax.random.split(jax.random.key(seed), BLOCK), offers, jnp.arange(BLOCK))
+    inputs = (jax.random.split(splitmix.key(seed), BLOCK), offers, jnp.arange(BLOCK))
     return jax.lax.scan(iterate, (state, tuning), inputs)
 
 
-@compiled("quick", static_argnums=0)
-def _locate(offered: bool, component: Component, points: Array) -> ComponentState:
+@compiled("quick")
+def _locate(offered: Array, component: Component, points: Array) -> ComponentState:
     return jax.vmap(partial(component.locate, offered=offered))(points)
 
 
@@ -121,7 +122,9 @@ class Sampler:
 
         def locate(component: Component, rows: Floats) -> ComponentState:
             padded = np.pad(rows, ((0, 0), (0, self._width - rows.shape[1])))
-            return in_batches(partial(_locate, offered, component), padded, component.target.batch)
+            return in_batches(
+                partial(_locate, np.bool_(offered), component), padded, component.target.batch
+            )
 
         positions = [locate(*pair) for pair in zip(self._components, points, strict=True)]
         return jax.tree.map(lambda *parts: np.stack(parts), *positions)
