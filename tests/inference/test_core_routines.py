@@ -14,11 +14,12 @@ from scipy import special, stats
 
 from bayesodds.inference.bridge_equation import solve_bridge
 from bayesodds.inference.diagnostics import array_statistics, pareto_k, replicate_error, worst_r_hat
-from bayesodds.inference.importance_sampling import UNEVEN, adapt, judge, sample
+from bayesodds.inference.importance_sampling import UNEVEN, Weighed, adapt, judge, sample
 from bayesodds.inference.many_targets import ManyTargets
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.proposals.protocol import Scored, push
+from bayesodds.inference.proposals.tails import Tails
 from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import agree
@@ -99,9 +100,11 @@ def test_r_hat_matches_numpyros(seed, length):
 
 def test_a_minor_mode_is_judged_by_its_own_weights():
     weights = np.ones((REPLICATES, 2, 256)) * [[1.0], [0.02]]
-    assert not judge(np.log(weights), 1.0, lambda _: 0.01, True, False).failures
+    assert not judge(Weighed.plain(np.log(weights)), 1.0, lambda _: 0.01, True, False).failures
     weights[0, 1, 0] = 2.0  # 4 times the mean of all, but 100 times its own mode's
-    assert judge(np.log(weights), 1.0, lambda _: 0.01, True, False).failures == [UNEVEN]
+    assert judge(Weighed.plain(np.log(weights)), 1.0, lambda _: 0.01, True, False).failures == [
+        UNEVEN
+    ]
 
 
 def funnel(x):
@@ -156,3 +159,15 @@ def test_pareto_k_matches_arvizs(seed, size, spread):
     expected = array_statistics().pareto_khat(np.exp(log_weights)[None], r_eff=1.0, tail="right")
     assert pareto_k(log_weights) == pytest.approx(expected, abs=1e-8)
     assert np.isnan(pareto_k(np.zeros(size)))
+
+
+@pytest.mark.parametrize("dim", [1, 5, 40])
+def test_the_control_has_mean_zero_and_takes_out_what_stretching_adds(dim):
+    tails = Tails.suited_to(1, np.full(dim, 0.3), 0.0)
+    normals = np.random.default_rng(0).normal(size=(REPLICATES, 1, 2048, dim))
+    controls = tails.control(normals)
+    assert abs(controls.mean()) < 4 * controls.std() / np.sqrt(controls.size)
+    # These are the weights of a standard normal target, whose Z is 1.
+    with np.errstate(divide="ignore"):
+        found = judge(Weighed(np.log1p(controls), controls), 1.0, lambda _: 0.01, True, False)
+    assert abs(found.log_z) < 1e-12 < abs(controls.mean())

@@ -94,25 +94,36 @@ def widening(replicates: int) -> float:
     return float(stdtrit(replicates - 1, 0.975) / 1.96)
 
 
-def replicate_error(log_terms: Floats) -> float:
-    """Return the relative error of a mean from independent rows of terms.
+def controlled(log_terms: Floats, controls: Floats | None) -> tuple[float, float]:
+    """Return how far `controls` of mean 0 move the log of a mean of terms, and its relative error.
 
-    The rows' spread is widened by Student's t, so that 1.96 errors cover 95%. Skewed terms make
-    that spread too small just when the mean is too low, so the largest terms set a floor.
+    With controls, both have the axes (replicate, component, draw), and each component gets its own
+    slope. The replicates' spread is widened by Student's t, so that 1.96 errors cover 95%. Skewed
+    terms make that spread too small just when the mean is too low, so the largest set a floor.
     """
-    means = log_mean_exp(log_terms, axis=1)
-    if not np.isfinite(means.max()):
-        return float("inf")
-    ratios = np.exp(means - log_mean_exp(means))
-    spread = float(widening(len(means)) * ratios.std(ddof=1) / np.sqrt(len(means)))
+    if not np.isfinite(log_terms.max()):
+        return 0.0, float("inf")
+    terms, count = normalise(log_terms), len(log_terms)
+    if controls is not None and controls.any():
+        centred = controls - controls.mean(axis=(0, 2), keepdims=True)
+        slopes = (terms * centred).sum(axis=(0, 2)) / (centred**2).sum(axis=(0, 2))
+        terms = terms - slopes[:, None] * controls
+    terms = terms.reshape(count, -1) / (total := terms.sum())
+    spread = float(widening(count) * terms.sum(axis=1).std(ddof=1) * np.sqrt(count))
     # Where Sobol points gain little, a spread below that of independent draws is mostly luck.
-    if spread > 0.5 * (independent := independent_error(log_terms)):
+    if spread > 0.5 * (independent := float(terms.std() * np.sqrt(terms.size))):
         spread = max(spread, 0.9 * independent)
-    common = min(_COMMON, log_terms.size // 8)
-    top = np.sort(np.partition(normalise(log_terms).ravel(), -common)[-common:])
+    common = min(_COMMON, terms.size // 8)
+    top = np.sort(np.partition(terms.ravel(), -common)[-common:])
     largest = top[-_RARE:] - top[0]
     # The second part stands for terms so rare that none was drawn.
-    return float(np.hypot(max(spread, np.linalg.norm(largest)), 1.5 * largest.max()))
+    error = np.hypot(max(spread, np.linalg.norm(largest)), 1.5 * largest.max())
+    return float(np.log(total)), float(error)
+
+
+def replicate_error(log_terms: Floats) -> float:
+    """Return the relative error of a mean from independent rows of terms."""
+    return controlled(log_terms, None)[1]
 
 
 def run_error(log_estimates: Floats) -> float:

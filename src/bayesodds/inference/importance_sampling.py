@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesodds.inference.diagnostics import check_weights, is_even, replicate_error, uneven_parts
+from bayesodds.inference.diagnostics import check_weights, controlled, is_even, uneven_parts
 from bayesodds.inference.sobol import REPLICATES
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE
 from bayesodds.numerics.progress import Running
@@ -37,6 +37,21 @@ class Pilot(NamedTuple):
     own: ByComponent
 
 
+class Weighed(NamedTuple):
+    """Log weights, and for each draw a control variate of mean 0. Zeros stand for none."""
+
+    log_weights: ByReplicate
+    controls: ByReplicate
+
+    @classmethod
+    def plain(cls, log_weights: ByReplicate) -> Weighed:
+        return cls(log_weights, np.zeros_like(log_weights))
+
+    @classmethod
+    def joined(cls, blocks: Sequence[Weighed]) -> Weighed:
+        return cls(*map(np.dstack, zip(*blocks, strict=True)))
+
+
 class Batch(Protocol):
     """Targets, each with a proposal that has one component or several."""
 
@@ -53,8 +68,8 @@ class Batch(Protocol):
     def refit(self, members: Members, log_weights: Sequence[dict[int, np.ndarray]], /) -> None:
         """Fit new trial proposals to the last pilot draws, with these weights by component."""
 
-    def weigh(self, members: Members, count: int, /) -> Sequence[ByReplicate]:
-        """Return the log weights of `count` more draws a replicate from each best proposal."""
+    def weigh(self, members: Members, count: int, /) -> Sequence[Weighed]:
+        """Weigh `count` more draws a replicate from each best proposal."""
 
 
 @dataclass
@@ -112,10 +127,9 @@ class Estimate(NamedTuple):
     hopeless: bool  # more draws would not mend the failures
 
 
-def judge(
-    by_component: ByReplicate, share: float, goal: Goal, alone: bool, report_k: bool
-) -> Estimate:
+def judge(weighed: Weighed, share: float, goal: Goal, alone: bool, report_k: bool) -> Estimate:
     """Unless the estimate is to stand `alone`, uneven weights are no failure."""
+    by_component = weighed.log_weights
     log_weights, components = by_component.reshape(REPLICATES, -1), by_component.shape[1]
     diagnostics, failures = check_weights(log_weights, report_k)
     # A minor mode that its component fits badly may hold twice the mass that it shows.
@@ -125,9 +139,11 @@ def judge(
         diagnostics["largest_weight"] = max(largest, diagnostics.get("largest_weight", np.inf))
     poor = min(share, diagnostics["ess"] * components / log_weights.size) < LEAST_EFFECTIVE_SHARE
     fatal = [_POOR] if poor else [UNEVEN] if alone and not is_even(diagnostics) else []
+    # A few large weights would rule the control's coefficient too.
+    shift, error = controlled(by_component, weighed.controls if is_even(diagnostics) else None)
     return Estimate(
-        log_z,
-        float(np.hypot(replicate_error(log_weights), doubtful)),
+        log_z + shift,
+        float(np.hypot(error, doubtful)),
         diagnostics | {"evaluations": log_weights.size, "modes": components},
         fatal or failures,
         bool(fatal),
@@ -144,14 +160,14 @@ def sample(
 ) -> dict[int, Estimate]:
     """Double each member's draws until its error meets the goal, or plainly never will."""
     found, doubts = dict[int, Estimate](), dict.fromkeys(shares, 0)
-    blocks = {member: list[ByReplicate]() for member in shares}
+    blocks = {member: list[Weighed]() for member in shares}
     count = batch.first_draws if max(shares.values()) >= LEAST_EFFECTIVE_SHARE else 64
     drawn = 0
     while blocks:
         members = [*blocks]
         for member, block in zip(members, batch.weigh(np.array(members), count), strict=True):
             blocks[member].append(block)
-            weights = np.dstack(blocks[member])
+            weights = Weighed.joined(blocks[member])
             now = found[member] = judge(weights, shares[member], goal, alone, batch.reports_k)
             size, enough = now.diagnostics["evaluations"], goal(now.log_z)
             report(Running.of("importance", f"{size:,} draws", *now[:2], size / budget))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from bayesodds.inference.importance_sampling import ByReplicate, Members, Pilot
+from bayesodds.inference.importance_sampling import Members, Pilot, Weighed
 from bayesodds.inference.proposals.protocol import Proposal, Scored, draw, locate, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, random_shifts, shifted_uniforms
 from bayesodds.numerics.arrays import PerDraw, Points, Rows
@@ -87,13 +87,14 @@ class ManyTargets:
         weights = np.stack([by_component[0] for by_component in log_weights])
         set_rows(self._trials, members, self._on_pilot_draws(_refit, members, weights))
 
-    def weigh(self, members: Members, count: int) -> list[ByReplicate]:
+    def weigh(self, members: Members, count: int) -> list[Weighed]:
         own, size = rows_of((self._shifts, self.proposals), members), _BLOCK // REPLICATES
         blocks = [
             self._stack[members].map(_weigh, _BLOCK, (self._sobol.digits(size),), *own)
             for _ in range(count // size)
         ]
-        return [*np.concatenate([b.reshape(-1, REPLICATES, 1, size) for b in blocks], axis=3)]
+        every = np.concatenate([b.reshape(-1, REPLICATES, 1, size) for b in blocks], axis=3)
+        return [*map(Weighed.plain, every)]
 
     def log_density(self, members: Members, points: Points) -> Floats:
         """Return each member's proposal density at the same points."""

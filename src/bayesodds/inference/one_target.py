@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesodds.inference.importance_sampling import ByReplicate, Members, Pilot
+from bayesodds.inference.importance_sampling import Members, Pilot, Weighed
 from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.proposals.protocol import Scored, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
@@ -64,10 +64,11 @@ class OneTarget:
             )
         )
 
-    def weigh(self, _: Members, count: int) -> list[ByReplicate]:
+    def weigh(self, _: Members, count: int) -> list[Weighed]:
         blocks = []
         for normals in self._sobol.take(count):
             points, block = self.proposal.weigh(self._target, normals)
             self.draws.add(points.reshape(-1, self._target.dim), block.ravel())
-            blocks.append(block.reshape(REPLICATES, len(self.proposal.components), -1))
-        return [np.dstack(blocks)]
+            controls = self.proposal.controls(normals)
+            blocks.append(Weighed(block.reshape(controls.shape), controls))
+        return [Weighed.joined(blocks)]

@@ -44,6 +44,11 @@ class Mixture:
         every[np.arange(len(heavy)), np.arange(len(heavy))] = own
         return points, log_mean_exp(every, axis=0), own
 
+    def controls(self, normals: Points) -> Floats:
+        """Return terms of mean 0 that follow the weights, by (replicate, component, draw)."""
+        tails = (component.with_heavy_tails().tails for component in self.components)
+        return np.stack([one.control(normals) for one in tails if one is not None], axis=1)
+
     def sample(self, normals: Points, rng: np.random.Generator) -> Floats:
         """Return one point for each row of normals, from a component chosen at random."""
         points, owners = normals.copy(), rng.integers(len(self.components), size=len(normals))

@@ -9,7 +9,8 @@ from jax.scipy.special import ndtri
 from jaxtyping import Bool
 from scipy import special
 
-from bayesodds.numerics.arrays import Scalar, Vector, namespace
+from bayesodds.numerics.arrays import Points, Scalar, Vector, namespace
+from bayesodds.numerics.weights import Floats
 
 _ALL_JOINT_UP_TO = 12
 _CURVE = 0.4
@@ -48,21 +49,33 @@ class Tails(NamedTuple):
         )
         return cls(joint, radius, -(special.ndtri if xp is np else ndtri)(shares / 2))
 
-    def _radius_of(self, z: Array) -> Array:
-        return jnp.sqrt(jnp.where(self.joint, z * z, 0.0).sum() + 1e-300)
+    def _radius_of(self, z: Any) -> Any:
+        xp = namespace(z)
+        return xp.sqrt(xp.where(self.joint, z * z, 0.0).sum(axis=-1) + 1e-300)
 
-    def _grow(self, radius: Array) -> tuple[Array, Array]:
+    def _grow(self, radius: Any) -> tuple[Any, Any]:
         """Return the factor by which a radius grows, and the log Jacobian."""
-        excess = jnp.maximum(radius - self.radius, 0.0)
+        xp = namespace(radius)
+        excess = xp.maximum(radius - self.radius, 0.0)
         factor = 1 + _CURVE * excess**2 / radius
-        return factor, jnp.log1p(2 * _CURVE * excess) + (self.joint.sum() - 1) * jnp.log(factor)
+        return factor, xp.log1p(2 * _CURVE * excess) + (self.joint.sum() - 1) * xp.log(factor)
 
-    def forward(self, z: Array) -> tuple[Array, Array]:
-        """Return the stretched vector and the log Jacobian."""
-        factor, log_jacobian = self._grow(self._radius_of(z))
-        z = jnp.where(self.joint, factor * z, z)
-        excess = jnp.maximum(jnp.abs(z) - self.onsets, 0.0)
-        return z + jnp.sign(z) * (jnp.exp(excess) - 1 - excess), log_jacobian + excess.sum()
+    def forward(self, z: Any) -> tuple[Any, Any]:
+        """Return the stretched vector and the log Jacobian. In NumPy there may be many rows."""
+        xp, (factor, log_jacobian) = namespace(z), self._grow(self._radius_of(z))
+        z = xp.where(self.joint, factor[..., None] * z, z)
+        excess = xp.maximum(xp.abs(z) - self.onsets, 0.0)
+        return z + xp.sign(z) * (xp.exp(excess) - 1 - excess), log_jacobian + excess.sum(axis=-1)
+
+    def control(self, normals: Points) -> Floats:
+        """Return the unstretched density over the stretched one, less its mean of 1.
+
+        Stretching makes most of the weights' variance, and this control variate takes that out
+        again (Owen and Zhou, 2000).
+        """
+        with np.errstate(over="ignore"):
+            stretched, log_jacobian = self.forward(normals)
+            return np.expm1(log_jacobian - (stretched**2 - normals**2).sum(axis=-1) / 2)
 
     def inverse(self, z: Array) -> tuple[Array, Array]:
         """Return the original vector and the log Jacobian of `forward` there."""
