@@ -13,6 +13,8 @@ seeds and states its own error, its stated variance stands in for each missing s
 Warp-III state none, and their observed errors stand alone. Read a ratio with its count of seeds.
 The true values are vouched for to 1e-6, so a smaller RMSE counts as 1e-6.
 
+`--models` also takes the five cases that research.py names, with `--peers jags nuts`.
+
 The bridge-sampling peers need Debian's jags, r-cran-rjags, r-cran-bridgesampling and
 r-cran-jsonlite. uv installs PyMC, dynesty and jaxns, each in an environment of its own.
 """
@@ -31,6 +33,7 @@ from typing import Any
 
 import held_out
 import numpy as np
+import research
 from numpyro import handlers
 from peers.protocol import Answer, Task
 from peers.running import PEERS, Peer, PeerError
@@ -53,6 +56,7 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "100-groups": partial(simulated_groups, centred, 100, 500),
     "failure-rates": held_out.failure_rates,
 }
+OUTSIDE = {name: partial(research.case, name) for name in research.WITH_PEERS}
 
 
 def run_r(script: str, *arguments: object) -> Any:
@@ -179,7 +183,7 @@ class Contest:
                 self.out[peer.name] = str(error)
 
     def run(self, model: str) -> Row:
-        problem = PROBLEMS[model]()
+        problem = (PROBLEMS | OUTSIDE)[model]()
         task = as_task(problem, self.seeds)
         # Bridging 1,000 parameters takes minutes for one answer.
         seconds = self.seconds * max(1, task.parameters / 250)
@@ -271,7 +275,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--models", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    parser.add_argument("--models", nargs="+", choices=PROBLEMS | OUTSIDE, default=list(PROBLEMS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", type=int, default=20, help="at most (default: %(default)s)")
     parser.add_argument(
@@ -285,7 +289,7 @@ def main() -> None:
     if options.seeds < 1 or options.seconds <= 0:
         parser.error("--seeds and --seconds must be positive")
     contest = Contest([PEERS[key] for key in options.peers], options.seeds, options.seconds)
-    print_results([contest.run(model) for model in PROBLEMS if model in options.models])
+    print_results([contest.run(model) for model in PROBLEMS | OUTSIDE if model in options.models])
 
 
 if __name__ == "__main__":

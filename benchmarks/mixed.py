@@ -8,7 +8,6 @@ a case of the outside suite whose folder BAYESODDS_RESEARCH names.
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -16,18 +15,14 @@ import time
 from typing import Any
 
 import numpy as np
+import research
 
 
 def problem_of(name: str) -> Any:
     from structured import PROBLEMS
 
     kind, *size = name.split(":")
-    if kind in PROBLEMS:
-        return PROBLEMS[kind](*map(int, size))
-    sys.path.append(os.environ["BAYESODDS_RESEARCH"])
-    from cases import CASES
-
-    return CASES[name]
+    return PROBLEMS[kind](*map(int, size)) if kind in PROBLEMS else research.case(name)
 
 
 def measure(name: str, seeds: int, nuts: bool) -> dict[str, Any]:

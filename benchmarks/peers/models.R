@@ -106,5 +106,113 @@ models <- list(
       sum(dexp(p[1:2], 0.1, log = TRUE)) + sum(dgamma(rate, p[1], p[2], log = TRUE)) +
         sum(dpois(data$y, rate * data$exposure, log = TRUE))
     }
+  ),
+  # The rest are cases of the outside suite. JAGS samples each in the form that suits it, and
+  # reports the parameters of the NumPyro model.
+  sleepstudy = list(
+    code = "a ~ dnorm(250, 1 / 2500)
+      b ~ dnorm(0, 1 / 100)
+      sigma ~ dnorm(0, 1 / 2500) T(0, )
+      sd_subject[1] ~ dnorm(0, 1 / 2500) T(0, )
+      sd_subject[2] ~ dnorm(0, 1 / 100) T(0, )
+      half ~ dbeta(2, 2)
+      rho <- 2 * half - 1
+      root_subject <- logit(half) / 2
+      rest <- sd_subject[2] * sqrt(1 - rho^2)
+      for (j in 1:18) {
+        u[j] ~ dnorm(0, 1 / sd_subject[1]^2)
+        v[j] ~ dnorm(0, 1 / rest^2)
+        z_subject[2 * j - 1] <- u[j] / sd_subject[1]
+        z_subject[2 * j] <- v[j] / rest
+        slope[j] <- b + rho * sd_subject[2] * u[j] / sd_subject[1] + v[j]
+      }
+      for (i in 1:length(y)) {
+        y[i] ~ dnorm(a + u[subject[i] + 1] + slope[subject[i] + 1] * days[i], 1 / sigma^2)
+      }",
+    real = c("a", "b", "root_subject", "z_subject"),
+    positive = c("sd_subject", "sigma"),
+    density = function(p, data) {
+      rho <- tanh(p[3])
+      z <- matrix(p[-(1:6)], 2)
+      level <- p[1] + p[4] * z[1, ]
+      slope <- p[2] + p[5] * (rho * z[1, ] + sqrt(1 - rho^2) * z[2, ])
+      who <- data$subject + 1
+      log_normal(p[1:2], c(250, 0), c(50, 10)) + log(0.75) + 2 * log1p(-rho^2) +
+        sum(log_half(dnorm, p[4:6], c(50, 10, 50))) + log_normal(z, 0, 1) +
+        log_normal(data$y, level[who] + slope[who] * data$days, p[6])
+    }
+  ),
+  radon = list(
+    code = "mu_a ~ dnorm(0, 1 / 100)
+      mu_b ~ dnorm(0, 1 / 100)
+      sd_a ~ dnorm(0, 1) T(0, )
+      sd_b ~ dnorm(0, 1) T(0, )
+      sigma ~ dnorm(0, 1) T(0, )
+      for (j in 1:85) { a[j] ~ dnorm(mu_a, 1 / sd_a^2); b[j] ~ dnorm(mu_b, 1 / sd_b^2) }
+      for (i in 1:length(y)) {
+        y[i] ~ dnorm(a[county[i] + 1] + b[county[i] + 1] * floor[i], 1 / sigma^2)
+      }",
+    real = c("a", "b", "mu_a", "mu_b"),
+    positive = c("sd_a", "sd_b", "sigma"),
+    density = function(p, data) {
+      p <- unname(p)
+      log_normal(p[171:172], 0, 10) + sum(log_half(dnorm, p[173:175], 1)) +
+        log_normal(p[1:85], p[171], p[173]) + log_normal(p[86:170], p[172], p[174]) +
+        log_normal(data$y, p[data$county + 1] + p[data$county + 86] * data$floor, p[175])
+    }
+  ),
+  aggression = list(
+    code = "a ~ dnorm(0, 1 / 2.25)
+      b ~ dnorm(0, 4)
+      g ~ dnorm(0, 4)
+      sd_s ~ dnorm(0, 1) T(0, )
+      sd_i ~ dnorm(0, 1) T(0, )
+      for (j in 1:316) { who[j] ~ dnorm(0, 1 / sd_s^2); u[j] <- who[j] / sd_s }
+      for (j in 1:24) { what[j] ~ dnorm(0, 1 / sd_i^2); w[j] <- what[j] / sd_i }
+      for (i in 1:length(y)) {
+        y[i] ~ dbern(ilogit(a + b * do[i] + g * male[i] + who[subject[i] + 1] + what[item[i] + 1]))
+      }",
+    real = c("a", "b", "g", "u", "w"),
+    positive = c("sd_i", "sd_s"),
+    density = function(p, data) {
+      p <- unname(p)
+      logits <- p[1] + p[2] * data$do + p[3] * data$male +
+        p[5] * p[data$subject + 6] + p[4] * p[data$item + 322]
+      log_normal(p[1:3], 0, c(1.5, 0.5, 0.5)) + sum(log_half(dnorm, p[4:5], 1)) +
+        log_normal(p[-(1:5)], 0, 1) + sum(plogis((2 * data$y - 1) * logits, log.p = TRUE))
+    }
+  ),
+  walk = list(
+    code = "step ~ dexp(50)
+      nu ~ dexp(0.1)
+      s[1] ~ dnorm(0, 1 / step^2)
+      for (i in 2:length(y)) { s[i] ~ dnorm(s[i - 1], 1 / step^2) }
+      for (i in 1:length(y)) { y[i] ~ dt(0, exp(-2 * s[i]), nu) }",
+    real = "s",
+    positive = c("nu", "step"),
+    density = function(p, data) {
+      s <- p[-c(1, length(p))]
+      step <- p[length(p)]
+      dexp(p[1], 0.1, log = TRUE) + dexp(step, 50, log = TRUE) + log_normal(diff(c(0, s)), 0, step) +
+        sum(dt(data$y * exp(-s), p[1], log = TRUE) - s)
+    }
+  ),
+  horseshoe = list(
+    code = "tau ~ dt(0, 1, 1) T(0, )
+      sigma ~ dnorm(0, 1) T(0, )
+      for (j in 1:length(x[1, ])) {
+        lam[j] ~ dt(0, 1, 1) T(0, )
+        z[j] ~ dnorm(0, 1)
+        beta[j] <- tau * lam[j] * z[j]
+      }
+      for (i in 1:length(y)) { y[i] ~ dnorm(inprod(x[i, ], beta), 1 / sigma^2) }",
+    real = "z",
+    positive = c("lam", "sigma", "tau"),
+    density = function(p, data) {
+      k <- ncol(data$x)
+      z <- p[-(1:(k + 2))]
+      sum(log_half(dcauchy, p[c(1:k, k + 2)], 1)) + log_half(dnorm, p[k + 1], 1) +
+        log_normal(z, 0, 1) + log_normal(data$y, data$x %*% (p[k + 2] * p[1:k] * z), p[k + 1])
+    }
   )
 )
