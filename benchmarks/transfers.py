@@ -1,35 +1,40 @@
-"""Count, on a CPU, how often each job of gpu.py would pass between the host and a GPU.
+"""Count, on a CPU, how often each job of gpu.py would wait for results from a GPU.
 
 Usage: python run.py benchmarks/transfers.py [PATTERN]
-Batches take the sizes that they have on a GPU. Each call of compiled code counts as one round trip.
+It counts the calls of `jax.device_get`. Batches are queued as they are on a GPU, but keep a CPU's
+smaller sizes, so the counts are on the high side.
 """
 
 import re
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 import gpu
 import jax
 
-from bayesodds.estimators import many
 from bayesodds.numerics import batches
-from bayesodds.numerics.compiling import Compiled
-from bayesodds.targets import stack, target
 
 
 def main(pattern: str = "") -> None:
-    sizes, call = list[int](), Compiled.__call__
+    sizes, fetch = list[int](), jax.device_get
 
-    def counted(self: Compiled, *arguments: Any) -> Any:
-        result = call(self, *arguments)
-        sizes.append(sum(leaf.nbytes for leaf in jax.tree.leaves(result)))
-        return result
+    def counted(tree: Any) -> Any:
+        arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
+        sizes.extend([sum(array.nbytes for array in arrays)] * bool(arrays))
+        return fetch(tree)
 
-    Compiled.__call__ = counted
-    for module in (batches, many, stack, target):
-        module.find_device = lambda _: SimpleNamespace(platform="gpu")
-    print("| job | round trips | MB returned |\n|---|---|---|")
+    def queued(function: Any, batches: Any) -> list[Any]:
+        """In place of sharing the cores, which a GPU does not do."""
+        jax.device_get = fetch
+        try:
+            results = list(map(function, batches))
+        finally:
+            jax.device_get = counted
+        sizes.append(sum(leaf.nbytes for leaf in jax.tree.leaves(results)))
+        return results
+
+    jax.device_get, batches.side_by_side = counted, queued
+    print("| job | waits | MB returned |\n|---|---|---|")
     for name, job in gpu.cases(1).items():
         if re.search(pattern, name):
             sizes.clear()

@@ -16,7 +16,7 @@ from bayesodds.frontends.family import AdditiveFamily
 from bayesodds.frontends.numpyro.prior_terms import prior_factors
 from bayesodds.inference.thresholds import MOST_FAILED_SHARE, agree
 from bayesodds.numerics.progress import Progress, as_report, shows_progress, silent
-from bayesodds.numerics.scope import computing, find_device
+from bayesodds.numerics.scope import computing, on_a_cpu
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
 
@@ -158,7 +158,7 @@ class _Study:
     def _all_at_once(self, pilot: Problem, stack: Stack) -> list[int]:
         """Return the answered data sets that are likeliest to be wrong."""
         stacked = Stacked(pilot, stack[:1], self._request.rng(MAX_DATA_SETS))
-        numbers = 2**19 if find_device("auto").platform == "cpu" else 2**22
+        numbers = 2**19 if on_a_cpu() else 2**22
         size, weights = numbers // (1024 + 64 * pilot.layout.dim), np.zeros(len(stack))
         for rows in np.split(
             np.arange(1, len(stack)), range(min(_FIRST_SETS, size), len(stack) - 1, size)

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from bayesodds.numerics.compiling import side_by_side
-from bayesodds.numerics.scope import find_device
+from bayesodds.numerics.scope import on_a_cpu
 
 
 def batch_size(row_size: int, factorisation: int = 0) -> int:
     """Return a power of two: rows whose arrays fit a CPU's cache, or keep a GPU busy."""
-    if find_device("auto").platform != "cpu":
+    if not on_a_cpu():
         rows = min(2**25 / row_size, 2**13)
     else:
         # Past 200,000 operations jaxlib spreads a batch of matrices over XLA's thread pool and
@@ -25,7 +25,7 @@ def batch_size(row_size: int, factorisation: int = 0) -> int:
 def in_batches(function: Callable[[Any], Any], rows: Any, size: int, spread: bool = False) -> Any:
     """Return `function(rows)` as NumPy arrays. The last batch is padded, so one shape compiles.
 
-    With `spread`, the batches share the cores.
+    With `spread`, the batches share a CPU's cores. A GPU queues them, and is waited for once.
     """
     count = len(jax.tree.leaves(rows)[0])
 
@@ -35,7 +35,7 @@ def in_batches(function: Callable[[Any], Any], rows: Any, size: int, spread: boo
         return array[np.minimum(np.arange(start, start + size), count - 1)]
 
     batches = (jax.tree.map(partial(cut, start), rows) for start in range(0, count, size))
-    if spread:
+    if spread and on_a_cpu():
         results = side_by_side(lambda batch: jax.device_get(function(batch)), batches)
     else:
         results = list(map(function, batches))

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 from bayesodds.numerics import interruptions
-from bayesodds.numerics.scope import find_device
+from bayesodds.numerics.scope import find_device, on_a_cpu
 
 # Programs compile side by side already, so splitting each one over the cores only adds work.
 _UNSPLIT = {"xla_cpu_parallel_codegen_split_count": 1}
@@ -79,7 +79,7 @@ class Compiled:
         leaves, structure = jax.tree.flatten(
             [value for k, value in enumerate(arguments) if k not in self._static]
         )
-        on_cpu = find_device("auto").platform == "cpu"
+        on_cpu = on_a_cpu()
         key = self, on_cpu, structure, *static, *(getattr(leaf, "shape", ()) for leaf in leaves)
         if (jitted := _programs.pop(key, None)) is None:
             copy = wraps(self.function)(lambda *given: self.function(*given))

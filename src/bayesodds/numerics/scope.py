@@ -28,6 +28,10 @@ def find_device(name: str) -> jax.Device:
         ) from error
 
 
+def on_a_cpu() -> bool:
+    return find_device("auto").platform == "cpu"
+
+
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()

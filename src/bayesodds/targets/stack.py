@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesodds.numerics.batches import in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
-from bayesodds.numerics.scope import find_device
+from bayesodds.numerics.scope import on_a_cpu
 from bayesodds.targets.marginal.target import with_data
 from bayesodds.targets.target import Target
 
@@ -59,7 +59,7 @@ class Stack:
     def map(self, function: Callable[..., Any], points: int, shared: Any, *own: Any) -> Any:
         """Return `function(target, *shared, *own rows)` for each set. It evaluates `points`."""
         # On a GPU a batch is limited by its count of small rows, and not by memory.
-        room = self.target.batch * (1 if find_device("auto").platform == "cpu" else 8)
+        room = self.target.batch * (1 if on_a_cpu() else 8)
         together = 2 ** int(np.log2(max(room // points, 1)))
         call = partial(_each, function, together, self.target, jax.device_put(shared))
         return in_batches(call, (self.changed, own), max(together, 4), spread=True)

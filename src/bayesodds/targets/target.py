@@ -15,7 +15,7 @@ from bayesodds.errors import InputError, ModelError
 from bayesodds.numerics.arrays import Point, Points, Rows, Scalar
 from bayesodds.numerics.batches import batch_size, in_batches, map_rows
 from bayesodds.numerics.compiling import compiled
-from bayesodds.numerics.scope import find_device
+from bayesodds.numerics.scope import on_a_cpu
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.centring import Centring, PriorShape
 from bayesodds.targets.density import Density
@@ -190,7 +190,7 @@ class Target:
         if not self.marginal:
             return self.batch
         # A GPU takes about as long for a hundred as for one.
-        room = _CALL_NANOSECONDS * (1 if find_device("auto").platform == "cpu" else 256)
+        room = _CALL_NANOSECONDS * (1 if on_a_cpu() else 256)
         return 2 ** int(np.log2(np.clip(room / self.cost, 1, 256)))
 
     @property

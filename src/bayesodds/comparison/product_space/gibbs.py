@@ -14,7 +14,7 @@ from bayesodds.comparison.product_space.component import Component, ComponentSta
 from bayesodds.inference.mcmc.hmc import Tuning
 from bayesodds.numerics.batches import map_rows
 from bayesodds.numerics.pytree_switch import PytreeSwitch
-from bayesodds.numerics.scope import find_device
+from bayesodds.numerics.scope import on_a_cpu
 
 _LOOP_COST = 2e4  # nanoseconds that one chain on its own adds to an evaluation
 
@@ -90,8 +90,7 @@ def _update(
 def _chains_at_once(components: PytreeSwitch) -> int:
     """Chains in lock step must each evaluate every kind of model, on their own copy of its data."""
     targets = [stack.target for stack in components.stacks]
-    on_cpu = find_device("auto").platform == "cpu"
-    if on_cpu and sum(target.cost for target in targets) > _LOOP_COST:
+    if on_a_cpu() and sum(target.cost for target in targets) > _LOOP_COST:
         return 1
     copied = sum(leaf.size // len(leaf) for leaf in jax.tree.leaves(components.stacks))
     return max(min(*(target.batch for target in targets), 2**27 // copied), 1)
