@@ -47,7 +47,9 @@ if __name__ == "__main__":
     with computing():
         target, rng = plain_target(), np.random.default_rng(0)
         (mode,) = find_modes(target, find_starts(target, rng)).found
-        batch = OneTarget(target, Mixture((gaussian(LAYOUT, mode.centre, mode.factor),)), 1, rng)
+        batch = OneTarget(
+            target, Mixture((gaussian(LAYOUT, mode.centre, mode.factor),)), 1, rng, target.cost
+        )
         found = sample(batch, adapt(batch, ONLY, len), lambda _: 0.01, 1e6, len)[0]
     sound = not found.failures and abs(found.log_z - log_z(Y)) < 4 * found.error < 0.01
     print("right" if sound else found)

@@ -67,6 +67,15 @@ def _beyond_importance(problem: Problem, fit: Fit | None) -> Iterator[Evidence]:
         yield bridge.estimate(problem)
 
 
+def _has_a_cheaper_whole(problem: Problem) -> bool:
+    """Each step of a chain on a sampled integral costs hundreds of steps on the whole target."""
+    return (
+        isinstance(problem, MarginalProblem)
+        and not problem.is_exact
+        and problem.whole.layout.dim <= MAX_DIM
+    )
+
+
 def _ladder(problem: Problem) -> Iterator[Evidence]:
     dim, single = problem.layout.dim, len(problem.modes.found) == 1
     if problem.modes.unconverged:  # no method can pass, so make the quickest attempt
@@ -86,7 +95,8 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
             yield (weighed := importance.estimate(problem))
         fit = weighed.fit
     yield from (smaller.solve(_any) for smaller in marginal_problems(problem, first=False))
-    yield from _beyond_importance(problem, fit)
+    if fit is None or not _has_a_cheaper_whole(problem):
+        yield from _beyond_importance(problem, fit)
     if dim <= grid.MAX_DIM and (dim > 2 or not single) and gridded:
         yield grid.estimate(problem)
 

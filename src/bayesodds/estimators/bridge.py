@@ -38,7 +38,7 @@ def _run(problem: Problem, draws: Draws) -> tuple[Evidence, bool]:
         )
 
     can_sample = extend_posterior(2)
-    extend_proposal(first_count(target.cost, target.marginal) // 2)
+    extend_proposal(first_count(problem.cost, target.marginal) // 2)
     while True:
         sides = np.hstack(posterior), np.hstack(proposal)
         sizes = [side[..., 0].size for side in sides]

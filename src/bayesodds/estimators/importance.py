@@ -26,7 +26,8 @@ def _first_proposal(problem: Problem) -> Mixture:
 
 def fit_proposal(problem: Problem) -> tuple[OneTarget, dict[int, float]]:
     """Return the problem as a batch with its proposal fitted, and the share of effective draws."""
-    batch = OneTarget(problem.landscape.target, _first_proposal(problem), DRAWS, problem.rng)
+    start = _first_proposal(problem)
+    batch = OneTarget(problem.landscape.target, start, DRAWS, problem.rng, problem.cost)
     return batch, adapt(batch, ONLY, problem.report)
 
 

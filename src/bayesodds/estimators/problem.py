@@ -180,9 +180,14 @@ class Problem:
         return GivenDraws(landscape.target, points, landscape.modes.found, self.rng)
 
     @property
+    def cost(self) -> float:
+        """Rough nanoseconds an evaluation."""
+        return max(self.target.cost, self.least_cost)
+
+    @property
     def pace(self) -> float:
-        """Rough nanoseconds an evaluation, with the sampler's own part."""
-        return max(self.target.cost, self.least_cost) + _OVERHEAD
+        """The same with the sampler's own part."""
+        return self.cost + _OVERHEAD
 
     @property
     def long_budget(self) -> float:

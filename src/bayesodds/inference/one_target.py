@@ -21,16 +21,17 @@ class OneTarget:
     reports_k = True
 
     def __init__(
-        self, target: Target, start: Mixture, draws: int, rng: np.random.Generator
+        self, target: Target, start: Mixture, draws: int, rng: np.random.Generator, cost: float
     ) -> None:
+        """`cost` is the target's own, or more if its inner integral has been given more nodes."""
         self.proposal = self._trial = start
         # Small pilots are noisy, and the methods that follow a poor fit cost a marginal far more.
         self.patience = 2 * target.marginal
         self._scores: Points | None = None
-        self.first_draws = first_count(target.cost, target.marginal)
+        self.first_draws = first_count(cost, target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target
         self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
-        least = max(2048 if target.cost < 1e6 else 1024, 3 * target.dim)
+        least = max(2048 if cost < 1e6 else 1024, 3 * target.dim)
         if target.marginal:
             least = min(least, max(4 * self.first_draws, 40 * target.dim))
         self._count = 2 ** int(np.ceil(np.log2(least)))
