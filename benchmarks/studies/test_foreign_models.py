@@ -1,5 +1,6 @@
 """Plain likelihoods through each door, loose targets, and given draws that fall just short."""
 
+import jax.numpy as jnp
 import likelihoods
 import numpy as np
 import numpyro.distributions as dist
@@ -124,3 +125,38 @@ def test_the_empty_middle_of_two_shells_is_not_listed_as_a_mode():
     found = bo.evidence(model, target_se=0.1)
     assert_right(found, np.log(2 * 8 * np.pi**2 / 3 * stats.norm(2, 0.1).moment(4) / 12**5), 0.1)
     assert all(shells(mode.place["x"][None]) > -5 for mode in found.modes)
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_a_function_that_fails_within_a_posterior_far_from_the_prior_is_refused(xp):
+    def fails(mean, y):
+        return -xp.sum((y - mean) ** 2) / 2 + 0 * xp.sqrt(6.2 - mean)
+
+    with pytest.raises(bo.ModelError, match=r"returns nan at mean = 6\.2"):
+        bo.evidence(bo.from_likelihood(fails, {"mean": dist.Normal()}), {"y": Y + 6})
+
+
+def test_a_forgotten_bound_is_refused():
+    draws = {"x": stats.truncnorm.rvs(-2, np.inf, 2, size=4000, random_state=0)}
+
+    def model(bounds):
+        return bo.from_draws(draws, lambda x: stats.norm.logpdf(x, 2), bounds, vectorised=True)
+
+    with pytest.raises(bo.UnreliableError, match=r"bound were missing|do not follow"):
+        bo.evidence(model(None))
+    assert_right(bo.evidence(model({"x": (0, None)})), stats.norm.logcdf(2))
+
+
+def test_a_store_sees_a_change_that_only_the_posterior_shows(tmp_path):
+    gain = [20.0]
+
+    def line(x):
+        return np.logaddexp(0, gain[0] - ((x - 6562) / 0.05) ** 2 / 2)
+
+    model = bo.from_likelihood(line, {"x": dist.Uniform(3000, 9000)}, vectorised=True)
+    for gain[0], stored_already in ((20.0, False), (25.0, False), (20.0, True)):
+        heard, starts = [], {"m": [{"x": 6562.0}]}
+        result = bo.compare({"m": model}, starts=starts, store=tmp_path, progress=heard.append)
+        truth = np.log1p(np.exp(gain[0]) * 0.05 * np.sqrt(2 * np.pi) / 6000)
+        assert_right(result.evidence["m"], truth)
+        assert any("from the store" in text for text in heard) == stored_already

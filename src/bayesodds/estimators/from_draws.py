@@ -8,17 +8,29 @@ import numpy as np
 from bayesodds.estimators.fit import Fit, FittedEvidence, with_fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
+from bayesodds.frontends.functions.sampled import Sampled
 from bayesodds.inference.bridge_equation import check_draws
+from bayesodds.inference.hard_edges import cut_short
 from bayesodds.inference.mcmc.chains import CHAINS, Chains, scatter
 from bayesodds.inference.mcmc.draws import Draws
+from bayesodds.inference.mcmc.given import GivenDraws
 from bayesodds.inference.modes.mode import unreached_mode
 from bayesodds.inference.proposals.mixture import Mixture
-from bayesodds.inference.thresholds import agree
+from bayesodds.inference.thresholds import AGREEMENT, agree
 from bayesodds.numerics.progress import Lasting
 
 # Returns the result, and whether the draws were at least close to this posterior.
 Method = Callable[[Problem, Draws], tuple[Evidence, bool]]
 Shortcut = Callable[[Problem], FittedEvidence]  # a method that is cheaper than more chains
+
+
+def _missing_bounds(problem: Problem, draws: Draws) -> list[str]:
+    target = problem.landscape.target
+    cut = cut_short(target, draws.transport, draws.kept(), problem.rng)
+    return [
+        f"the draws of {name!r} end where the density goes on, as if a bound were missing"
+        for name in dict.fromkeys(map(str, target.layout.by_coordinate("name")[cut]))
+    ]
 
 
 def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, bool]:
@@ -27,6 +39,11 @@ def _vetted(problem: Problem, method: Method, draws: Draws) -> tuple[Evidence, b
     if not sound:
         return result, False
     check = check_draws(problem.landscape.target, draws.transport, draws.kept(), problem.rng)
+    # A density that was copied by hand has no other check, so its draws are never set aside.
+    if isinstance(problem.model.function, Sampled) and isinstance(draws, GivenDraws):
+        failures = _missing_bounds(problem, draws) or check.failures
+        if failures or result.diagnostics.get("mismatch", 0.0) > AGREEMENT:
+            return result.checked("draws follow the posterior", failures or result.failures), False
     if check.foreign or result.reliable:
         result = result.checked("draws follow the posterior", check.failures)
     if not result.reliable:

@@ -11,10 +11,12 @@ from bayesodds.errors import InputError
 from bayesodds.estimators.listed_modes import listed
 from bayesodds.estimators.result import Evidence, Grid
 from bayesodds.frontends.binding import BoundModel
+from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.build import build_target, flattener
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
 from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.funnels import find_necks
+from bayesodds.inference.hard_edges import beyond_the_edges
 from bayesodds.inference.mcmc.given import GivenDraws, read_posterior
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Modes, least_log_z
@@ -228,6 +230,7 @@ class Problem:
 
         `target` is `self.target` or the landscape's.
         """
+        self._check_edges(target, points)
         error = DENSITY_ERROR
         if target.may_cancel:
             error = max(error, error_from_noise(target, self._modes_of(target).found[0], points))
@@ -237,6 +240,15 @@ class Problem:
             "rounding": [NOISY] * noisy,
             "bounds": bounds_failures(target.layout, points),
         }
+
+    def _check_edges(self, target: Target, points: Points) -> None:
+        """A plain function may fail far out, but not where that cuts into the posterior."""
+        model = self.model
+        if not isinstance(model.function, Likelihood) or target.marginal:
+            return
+        if len(beyond := beyond_the_edges(target, points)):
+            values = target.constrain(beyond, latents_only=True)
+            model.function.insist_at(values, model.data | model.hyperparameters)
 
     def _necks(self, target: Target, points: Points) -> list[str]:
         names = target.layout.by_coordinate("name")

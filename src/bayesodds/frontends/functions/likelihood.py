@@ -27,7 +27,7 @@ from bayesodds.numerics.scope import computing
 Priors = Mapping[str, dist.Distribution]
 SITE = "log likelihood"  # no keyword argument can have this name
 MAX_DIFFERENCED = 500  # parameters of a function that JAX cannot trace
-_PRIOR_DRAWS, _PROBES = 64, 4
+_PRIOR_DRAWS, _PROBES = 64, 2
 _PLAUSIBLE = 3.0  # interquartile ranges from the prior's median, in every free coordinate
 _STEP = 1e-7  # of an interquartile range
 
@@ -58,6 +58,12 @@ def _flat(parts: Any) -> Array:
 
 def _free(priors: Priors, values: Mapping[str, Any]) -> Array:
     return _flat(biject_to(prior.support).inv(values[name]) for name, prior in priors.items())
+
+
+def _as_rows(values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return the values as `Rows` takes them, all marked as plausible."""
+    rows = np.hstack([part.reshape(len(part), -1) for part in values.values()])
+    return np.pad(rows, ((0, 0), (0, 1)), constant_values=1.0)
 
 
 class _Scales(NamedTuple):
@@ -124,13 +130,18 @@ class Likelihood:
         data = jax.tree.map(on_the_host, self._data(given))
         return Rows(self.function, shapes, data, self.vectorised, self.advice)
 
+    def insist_at(self, values: Mapping[str, np.ndarray], given: Mapping[str, Any]) -> None:
+        """Refuse a function that fails at any of these rows of values."""
+        priors = self._priors(given)
+        self._rows(priors, given)(_as_rows({name: values[name] for name in priors}))
+
     def _traced(self, values: Mapping[str, Any], given: Mapping[str, Any]) -> Array:
         values = {name: v[None] if self.vectorised else v for name, v in values.items()}
         value = jnp.reshape(self.function(**values, **self._data(given)), ())
         return jnp.where(value <= RULED_OUT, -jnp.inf, value)
 
     def _probe(self, priors: Priors) -> tuple[_Scales, dict[str, np.ndarray]]:
-        """Return the prior's scales, and its most central draws."""
+        """Return the prior's scales, and its plausible draws, the most central first."""
 
         def draw(key: Array) -> tuple[Array, dict[str, Array]]:
             keys = zip(priors.items(), jax.random.split(key, len(priors)), strict=True)
@@ -150,14 +161,15 @@ class Likelihood:
         spread = np.where(real, high - low, np.minimum(high - low, 5.0))
         centre = np.where(real, centre, centre.clip(-20, 20))
         scales = _Scales(centre, spread, _STEP * np.where(real, spread, np.minimum(spread, 1)))
-        central = np.argsort(np.abs((free - centre) / spread).max(axis=1))[:_PROBES]
+        remoteness = np.abs((free - centre) / spread).max(axis=1)
+        central = np.argsort(remoteness)[: max((remoteness < _PLAUSIBLE).sum(), _PROBES)]
         return scales, {name: values[name][central] for name in priors}
 
     def ready(self, given: Mapping[str, Any]) -> Likelihood:
         with computing():
             priors = self._priors(given)
             (scales, draws), function = self._probe(priors), self._rows(priors, given)
-            rows = np.hstack([*(v.reshape(_PROBES, -1) for v in draws.values()), [[1.0]] * _PROBES])
+            rows = _as_rows(draws)
             first, again = function(rows), function(rows[::-1])[::-1]
             if not np.allclose(first, again, rtol=1e-9, atol=1e-9):
                 raise ModelError(
