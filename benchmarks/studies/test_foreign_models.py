@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import likelihoods
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from helpers import assert_right, run, stored
 from numpyro import sample
@@ -160,3 +161,23 @@ def test_a_store_sees_a_change_that_only_the_posterior_shows(tmp_path):
         truth = np.log1p(np.exp(gain[0]) * 0.05 * np.sqrt(2 * np.pi) / 6000)
         assert_right(result.evidence["m"], truth)
         assert any("from the store" in text for text in heard) == stored_already
+
+
+def test_a_series_keeps_its_index_and_a_model_from_draws_does_not_predict():
+    def paired(mean, before, after):
+        return normal(mean, (after - before).to_numpy())
+
+    before = pd.Series(np.arange(6.0))
+    data = {"before": before, "after": (before + Y)[::-1]}
+    assert_right(bo.evidence(bo.from_likelihood(paired, {"mean": dist.Normal()}), data), log_z(1.0))
+    draws = {"x": np.random.default_rng(0).normal(size=2000)}
+    model = bo.from_draws(draws, lambda x, y: -((x - y) ** 2) / 2, vectorised=True)
+    with pytest.raises(bo.NotApplicableError, match="no prior apart"):
+        bo.compare({"m": model}, {"y": 0.0}).predictive_density({"y": 1.0})
+
+
+def test_draws_that_show_a_wrong_density_are_not_set_aside():
+    draws = {"x": np.random.default_rng(1).normal(Y.sum() / 7, 7**-0.5, 1000)}
+    wrong = bo.from_draws(draws, lambda x: -((x - Y.mean()) ** 2) * 3, vectorised=True)
+    with pytest.raises(bo.UnreliableError, match="do not follow"):
+        bo.evidence(wrong)

@@ -106,8 +106,8 @@ def test_a_result_whose_model_reads_changed_data_is_not_trusted():
 
 def test_a_model_far_behind_is_not_polished():
     models = {"near": heavy, "far": partial(heavy, centre=1e5)}
-    near, far = bo.compare(models, {"y": Y}, target_se=2e-4).evidence.values()
-    assert_right(near, heavy_log_z(), 2e-4)
+    near, far = bo.compare(models, {"y": Y}, target_se=5e-5).evidence.values()
+    assert_right(near, heavy_log_z(), 5e-5)
     assert_right(far, heavy_log_z(1e5), 0.5)
     assert far.diagnostics["evaluations"] < near.diagnostics["evaluations"]
 

@@ -121,3 +121,34 @@ def test_draws_with_their_density_and_bounds():
 def test_faulty_draws_are_refused(draws, bounds, words):
     with pytest.raises(bo.InputError, match=words):
         bo.from_draws(draws, gamma_density, bounds)
+
+
+def test_data_reach_a_function_as_they_were_given():
+    def null(before, after, weights, **lists):
+        change = (after - before)["b"] + after.std()
+        return -(change**2) - next(iter(weights.values())) - len(lists["u"] + lists["v"])
+
+    data = {
+        "before": pd.Series([1.0, 5.0], ["a", "b"]),
+        "after": pd.Series([7.0, 2.0], ["b", "a"]),
+        "weights": {"z": 1.0, "a": 9.0},
+        "u": [1, 2],
+        "v": [3, 4],
+    }
+    assert bo.evidence(bo.from_likelihood(null, {}), data).log_z == null(**data)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_lists_as_bounds_and_a_function_that_is_not_vectorised():
+    given = {"mean": dist.Uniform([0, 1], [2, 3])}
+    with pytest.raises(bo.ModelError, match="rows at once"):
+        bo.evidence(bo.from_likelihood(lambda mean: float(*mean[:, 0]), given, vectorised=True))
+
+
+def test_rounded_draws_and_the_columns_that_r_writes():
+    p = np.random.default_rng(0).dirichlet([2, 3, 4], 400).round(5)
+    table = pd.DataFrame(p, columns=["p.1.", "p.2.", "p.3."]).assign(CHAIN=np.arange(400) // 200)
+    model = bo.from_draws(table, lambda p: 0.0, {"p": dist.constraints.simplex})
+    assert model.draws["p"] == pytest.approx(p.reshape(2, 200, 3), abs=1e-4)
+    with pytest.raises(bo.InputError, match="as if they were rounded"):
+        bo.from_draws({"p": p[:, 0].round(1)}, lambda p: 0.0, {"p": (0, 1)})

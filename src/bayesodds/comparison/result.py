@@ -118,6 +118,7 @@ class Comparison(Tabulated, Odds):
 
     def _predicting(self) -> Mapping[Hashable, BoundModel]:
         for bound in self.runnable().values():
+            bound.require_a_prior()
             if bound.family is not None and bound.family.outcome_name is None:
                 raise NotApplicableError(
                     f"{type(bound.family).__name__} makes no predictions. Average its effects."

@@ -12,6 +12,7 @@ from bayesodds.comparison.by_name import blaming
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import BoundModel, bind, check_mapping, check_unmasked, unbind
 from bayesodds.frontends.family import trainable
+from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.frontends.numpyro.edits import FRACTION, RANKS, ROWS, SPLIT
 from bayesodds.frontends.numpyro.observations import observations
@@ -20,6 +21,11 @@ from bayesodds.frontends.numpyro.prior_terms import with_its_prior_marked
 
 def count_rows(bound: BoundModel) -> int:
     """Return the common length of the first axis of the observed sites."""
+    if isinstance(bound.function, Likelihood):
+        raise InputError(
+            "A plain likelihood is one number, so its rows cannot be taken apart. As training, "
+            "give a dict of data or a fraction."
+        )
     layout = build_target(bound).layout
     if layout.scans_backwards:
         raise InputError("Rows cannot be left out of a reversed scan. Reverse the data instead.")

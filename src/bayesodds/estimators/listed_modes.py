@@ -25,6 +25,10 @@ def listed(
 ) -> tuple[PosteriorMode, ...]:
     """Return none, if the modes that were found do not describe these posterior draws."""
     draws = points.reshape(-1, target.dim)
+    # A spike and a slab with one centre are one peak.
+    modes = [
+        m for k, m in enumerate(modes) if not any((m.centre == o.centre).all() for o in modes[:k])
+    ]
     nearest = nearest_modes(modes, draws) if len(modes) > 1 else np.zeros(len(draws), int)
     if not all(_is_a_peak(target, mode, draws[nearest == k]) for k, mode in enumerate(modes)):
         return ()

@@ -168,15 +168,20 @@ def _widen(name: str, leaf: Any) -> Any:
     return jax.device_put(values) if isinstance(leaf, jax.Array) else values
 
 
-def _prepare(name: str, value: Any) -> Any:
+def as_array(value: Any) -> Any:
+    """Return a list of numbers as an array, and anything else as it is."""
     if isinstance(value, list):
         try:
             numbers = np.asarray(value)
         except ValueError:  # a ragged list stays a list
             numbers = np.asarray(None)
         if numbers.dtype.kind in "biuf":
-            value = numbers
-    return jax.tree.map(partial(_widen, name), value)
+            return numbers
+    return value
+
+
+def _prepare(name: str, value: Any) -> Any:
+    return jax.tree.map(partial(_widen, name), as_array(value))
 
 
 def bind(model: Model, data: Any) -> BoundModel:
@@ -208,6 +213,8 @@ def bind(model: Model, data: Any) -> BoundModel:
     for name in sorted(named.keys() - {*defaults, *keywords, *data}):
         raise InputError(f"The model needs {name!r}, which is not in the data.")
     hyperparameters = {k: v for k, v in (defaults | keywords).items() if k not in data}
+    if isinstance(function, Likelihood):
+        data, hyperparameters = map(function.shielded, (data, hyperparameters))
     bound = BoundModel(
         function,
         tuple(_prepare("an argument", value) for value in positional),

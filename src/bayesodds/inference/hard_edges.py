@@ -13,8 +13,7 @@ _DRAWS, _HALVINGS = 128, 12
 _STRETCHES = np.array([-1.0, 2.0, 4.0])[:, None, None]  # of a draw's distance from the middle
 _FADED = 5.0  # nats below the lowest draw
 _PROPOSED = 8192
-# Draws would leave so many unmade once in 20,000 times, if a chain's tails mix a third as fast.
-_MOST_MISSED = 30.0
+_MOST_MISSED = 12.0  # effective draws that were due in a tail; none comes once in 160,000 times
 
 
 def beyond_the_edges(target: Target, points: Points) -> Points:
@@ -42,6 +41,7 @@ def cut_short(
     normals = rng.normal(size=(1, _PROPOSED, target.dim))
     proposed, log_weights = (part[0] for part in Mixture((transport,)).weigh(target, normals))
     past = proposed < points.min(axis=(0, 1)), proposed > points.max(axis=(0, 1))
-    shares = (normalise(log_weights) @ np.array(past)).max(axis=0)
-    sizes = np.array([chain_size(points[..., axis]) for axis in range(target.dim)])
-    return shares * sizes > _MOST_MISSED
+    low, high = np.quantile(points, [0.05, 0.95], axis=(0, 1))
+    tails = np.moveaxis([points < low, points > high], -1, 1) * 1.0
+    sizes = np.array([[*map(chain_size, side)] for side in tails])
+    return (normalise(log_weights) @ np.array(past) * sizes > _MOST_MISSED).any(axis=0)

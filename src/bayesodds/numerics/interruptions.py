@@ -5,9 +5,10 @@ Compiled code cannot be interrupted, so the reason waits here until the next `ch
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -42,6 +43,16 @@ def check() -> None:
 
 def seconds_left() -> float:
     return _state.deadline - time.monotonic()
+
+
+def _check_the_clock(deadline: float) -> None:
+    if time.time() > deadline:
+        raise OutOfTime
+
+
+def portable_check() -> Callable[[], None]:
+    """Return a check of the deadline that another process can make."""
+    return partial(_check_the_clock, time.time() + seconds_left())
 
 
 def raise_later(error: BaseException) -> None:

@@ -83,14 +83,17 @@ class _Bar:
         from rich.text import Text
 
         if self._shown is None:
-            console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-            self._shown = Live(
-                console=console, auto_refresh=False, transient=True, redirect_stdout=False
-            )
+            # A notebook redraws a line as a terminal does. Its own widgets may not be installed.
+            plain: dict[str, Any] = dict.fromkeys(("markup", "highlight", "emoji"), False)
+            console = Console(stderr=True, force_terminal=True, force_jupyter=False, **plain)
+            redirect: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+            self._shown = Live(console=console, auto_refresh=False, transient=True, **redirect)
             self._shown.start()
         of_time = seconds / (seconds + max(interruptions.seconds_left(), 0.0))
         bar, row = ProgressBar(1, max(self._share, of_time), 16), Table.grid(padding=(0, 1))
-        row.add_row(bar, f"{seconds:.0f} s", Text(printable(self._text)))
+        for width in (16, 6, max(self._shown.console.width - 25, 10)):
+            row.add_column(width=width, no_wrap=True)
+        row.add_row(bar, f"{seconds:.0f} s", Text(printable(self._text), no_wrap=True))
         self._shown.update(row, refresh=True)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Let compiled code call a function that JAX cannot trace, and differentiate it by differences."""
 
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,7 +13,6 @@ from jax import Array
 
 from bayesodds.frontends.functions.rows import Rows
 from bayesodds.numerics import interruptions
-from bayesodds.targets.program import describe_value
 
 _MOST_REMEMBERED = 2**15
 _lock = threading.Lock()  # the user's function need not be safe for threads
@@ -21,9 +21,9 @@ _lock = threading.Lock()  # the user's function need not be safe for threads
 class Callback:
     """Evaluates each distinct row once, as batches are padded and searches wait for each other."""
 
-    def __init__(self, rows: Rows, processes: int, token: str) -> None:
+    def __init__(self, rows: Rows, processes: int, identity: str) -> None:
         self._rows, self._processes, self._known = rows, processes, dict[bytes, float]()
-        self._identity = "|".join([token, *describe_value(jax.tree.leaves(rows.data))])
+        self._identity = identity
 
     def __repr__(self) -> str:
         """Compiled code is shared among programs that describe themselves alike."""
@@ -35,12 +35,9 @@ class Callback:
                 return self._rows(rows, interruptions.check)
         from joblib import Parallel, delayed
 
-        values, count = [], min(4 * self._processes, len(rows))
-        jobs = map(delayed(self._rows), np.array_split(rows, count))
-        for part in Parallel(self._processes, return_as="generator")(jobs):
-            values.append(part)
-        interruptions.check()
-        return np.concatenate(values)
+        parts = np.array_split(rows, min(4 * self._processes, len(rows)))
+        jobs = (delayed(self._rows)(part, interruptions.portable_check()) for part in parts)
+        return np.concatenate(Parallel(self._processes)(jobs))
 
     def _look_up(self, rows: np.ndarray) -> list[float]:
         if len(self._known) > _MOST_REMEMBERED:
@@ -60,7 +57,8 @@ class Callback:
                 interruptions.check()
                 values.flat = self._look_up(rows.reshape(-1, rows.shape[-1]))
             except interruptions.OutOfTime:
-                pass  # the caller's own check raises it again, before it reads these values
+                # The caller's own check must raise it too, before it reads these values.
+                time.sleep(max(interruptions.seconds_left(), 0.0))
             except BaseException as error:  # XLA would garble it
                 interruptions.raise_later(error)
         return values[..., None].view(np.uint32)

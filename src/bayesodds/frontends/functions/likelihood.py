@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -17,17 +17,21 @@ from jax import Array
 from numpyro.distributions.transforms import biject_to
 
 from bayesodds.errors import InputError, ModelError, suggest
+from bayesodds.frontends.functions.as_given import AsGiven, is_plain, unwrapped
 from bayesodds.frontends.functions.callback import Callback, call_back
 from bayesodds.frontends.functions.rows import RULED_OUT, Rows
 from bayesodds.frontends.keywords import keywords_in
 from bayesodds.frontends.numpyro.checks import HIDES_DATA
 from bayesodds.frontends.numpyro.distributions import is_real
+from bayesodds.numerics import interruptions, splitmix
+from bayesodds.numerics.compiling import Compiled
 from bayesodds.numerics.scope import computing
+from bayesodds.targets.program import describe_value
 
 Priors = Mapping[str, dist.Distribution]
 SITE = "log likelihood"  # no keyword argument can have this name
 MAX_DIFFERENCED = 500  # parameters of a function that JAX cannot trace
-_PRIOR_DRAWS, _PROBES = 64, 2
+_PRIOR_DRAWS, _PROBES = 64, 4
 _PLAUSIBLE = 3.0  # interquartile ranges from the prior's median, in every free coordinate
 _STEP = 1e-7  # of an interquartile range
 
@@ -38,8 +42,19 @@ def keywords_of(function: Callable[..., Any]) -> tuple[dict[str, inspect.Paramet
     return keywords_in(inspect.signature(function))
 
 
+def _with_arrays(prior: dist.Distribution) -> dist.Distribution:
+    """NumPyro takes a list of numbers as a bound, and fails on it later."""
+
+    def is_numbers(part: Any) -> bool:
+        return type(part) is list and all(isinstance(item, Real | list) for item in part)
+
+    return jax.tree.map(
+        lambda p: np.array(p, float) if is_numbers(p) else p, prior, is_leaf=is_numbers
+    )
+
+
 def _checked(priors: Any) -> Priors:
-    if not isinstance(priors, Mapping) or not priors:
+    if not isinstance(priors, Mapping):
         raise InputError('priors must be a dict by parameter, as in {"a": dist.Normal(0, 1)}.')
     for name, prior in priors.items():
         if not isinstance(prior, dist.Distribution):
@@ -47,9 +62,11 @@ def _checked(priors: Any) -> Priors:
                 f"The prior of {name!r} must be one of numpyro.distributions, "
                 f"not {type(prior).__name__}."
             )
+        if isinstance(prior, dist.Delta):
+            raise InputError(f"To fix {name!r}, leave it out of priors and pass it as data.")
         if prior.support.is_discrete:
             raise InputError(f"The prior of {name!r} is discrete. Sum it out in the function.")
-    return {name: prior.to_event(len(prior.batch_shape)) for name, prior in priors.items()}
+    return {name: _with_arrays(one).to_event(len(one.batch_shape)) for name, one in priors.items()}
 
 
 def _flat(parts: Any) -> Array:
@@ -108,27 +125,40 @@ class Likelihood:
             return _checked(self.priors)
         for name in (n for n, p in self._hyperparameters.items() if p.default is p.empty):
             raise InputError(f"Give the priors' hyperparameter {name!r} a default value.")
-        return _checked(self.priors(**{n: given[n] for n in self._hyperparameters if n in given}))
+        return _checked(
+            self.priors(**{n: unwrapped(given[n]) for n in self._hyperparameters if n in given})
+        )
 
     @property
     def __signature__(self) -> inspect.Signature:
-        named, priors = keywords_of(self.function)[0] | self._hyperparameters, self._priors({})
-        return inspect.Signature(
-            [p.replace(kind=p.KEYWORD_ONLY) for name, p in named.items() if name not in priors]
-        )
+        (named, takes_any), priors = keywords_of(self.function), self._priors({})
+        named = {
+            name: p for name, p in (named | self._hyperparameters).items() if name not in priors
+        }
+        others = [inspect.Parameter("_data", inspect.Parameter.VAR_KEYWORD)] * takes_any
+        return inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in named.values()] + others)
+
+    def _takes(self, name: str) -> bool:
+        named, takes_any = keywords_of(self.function)
+        return name in named or (takes_any and name not in self._hyperparameters)
+
+    def shielded(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return arguments that will reach the function as the user gave them."""
+        return {
+            n: AsGiven(v) if self._takes(n) and not is_plain(v) else v for n, v in given.items()
+        }
 
     def _data(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        named = keywords_of(self.function)[0]
-        return {name: value for name, value in given.items() if name in named}
+        return {name: unwrapped(value) for name, value in given.items() if self._takes(name)}
 
     def _rows(self, priors: Priors, given: Mapping[str, Any]) -> Rows:
-        def on_the_host(leaf: Any) -> Any:
-            # This fails on a tracer, and the model is then traced again with the plain value.
-            return np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf
-
+        # This fails on a tracer, and the model is then traced again with the plain value.
+        data = {
+            name: np.asarray(value) if isinstance(value, jax.Array) else value
+            for name, value in self._data(given).items()
+        }
         shapes = {name: prior.shape() for name, prior in priors.items()}
-        data = jax.tree.map(on_the_host, self._data(given))
-        return Rows(self.function, shapes, data, self.vectorised, self.advice)
+        return Rows(self.function, shapes, data, self.vectorised and bool(shapes), self.advice)
 
     def insist_at(self, values: Mapping[str, np.ndarray], given: Mapping[str, Any]) -> None:
         """Refuse a function that fails at any of these rows of values."""
@@ -143,14 +173,15 @@ class Likelihood:
     def _probe(self, priors: Priors) -> tuple[_Scales, dict[str, np.ndarray]]:
         """Return the prior's scales, and its plausible draws, the most central first."""
 
-        def draw(key: Array) -> tuple[Array, dict[str, Array]]:
-            keys = zip(priors.items(), jax.random.split(key, len(priors)), strict=True)
+        def draw(seed: Array) -> tuple[Array, dict[str, Array]]:
+            streams = jax.random.split(splitmix.key(seed), len(priors))
+            keys = zip(priors.items(), streams, strict=True)
             values = {name: prior.sample(own) for (name, prior), own in keys}
             return _free(priors, values), values
 
         try:
-            keys = jax.random.split(jax.random.key(0), _PRIOR_DRAWS)
-            free, values = jax.device_get(jax.jit(jax.vmap(draw))(keys))
+            sampler = Compiled("least", jax.vmap(draw))
+            free, values = jax.device_get(sampler(np.arange(_PRIOR_DRAWS)))
         except NotImplementedError:
             raise InputError("Each prior must be proper, and able to give draws.") from None
         free = np.nan_to_num(free, posinf=1e100, neginf=-1e100)
@@ -166,12 +197,14 @@ class Likelihood:
         return scales, {name: values[name][central] for name in priors}
 
     def ready(self, given: Mapping[str, Any]) -> Likelihood:
+        if not (priors := self._priors(given)):
+            return self
         with computing():
-            priors = self._priors(given)
             (scales, draws), function = self._probe(priors), self._rows(priors, given)
             rows = _as_rows(draws)
-            first, again = function(rows), function(rows[::-1])[::-1]
-            if not np.allclose(first, again, rtol=1e-9, atol=1e-9):
+            first = function(rows, interruptions.check)
+            again = function(rows[:_PROBES][::-1], interruptions.check)[::-1]
+            if not np.allclose(first[:_PROBES], again, rtol=1e-9, atol=1e-9):
                 raise ModelError(
                     "The function gives other results when called again with the same values. "
                     "It must not be random, and each row's result must depend on that row alone."
@@ -202,21 +235,26 @@ class Likelihood:
             each = zip(maps, parts, shapes, strict=True)
             return _flat([*(f(part.reshape(shape)) for (f, _), part, shape in each), plausible])
 
-        callback = Callback(self._rows(priors, given), self.processes, self.token)
+        data = {name: value for name, value in given.items() if self._takes(name)}
+        identity = "|".join([self.token, *describe_value([*data.items()])])
+        callback = Callback(self._rows(priors, given), self.processes, identity)
         steps = jnp.maximum(least, 1e-13 * jnp.abs(free))
         return call_back(callback, _flat([*values.values(), plausible]), free, to_row, steps)
 
     def log_factor(self, priors: Priors, values: dict[str, Any], given: Any) -> Array:
+        if not priors:
+            with jax.ensure_compile_time_eval():
+                return jnp.asarray(self._rows(priors, given)(np.ones((1, 1)))[0])
         if self.is_jax:
             return self._traced(values, given)
         return self._called_back(priors, values, given)
 
     def __call__(self, **given: Any) -> None:
-        if self.scales is None:  # NumPyro itself is running the model
+        priors = self._priors(given)
+        if priors and self.scales is None:  # NumPyro itself is running the model
             with jax.ensure_compile_time_eval():
                 ready = self.ready(given)
             return ready(**given)
-        priors = self._priors(given)
         values = {name: numpyro.sample(name, prior) for name, prior in priors.items()}
         unit = dist.Unit(self.log_factor(priors, values, given))
         numpyro.sample(SITE, unit, obs=unit.sample(None), infer={HIDES_DATA: True})
@@ -237,7 +275,7 @@ def from_likelihood(
             all its constants. It may be JAX, or NumPy with no gradient. Minus infinity, or -1e100
             and below, means that the values are impossible.
         priors: NumPyro distributions by parameter. Or a function that returns them, whose
-            arguments have defaults and are the model's hyperparameters.
+            arguments have defaults and are the model's hyperparameters. A null model may have none.
         vectorised: The function takes many values at once, along a first axis of each parameter.
         processes: How many processes share the calls of a slow NumPy function.
     """

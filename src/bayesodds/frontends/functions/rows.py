@@ -34,16 +34,24 @@ class Rows:
         # Copies, as the function may change its arguments in place.
         return {n: part.reshape(rows.shape[:-1] + shape).copy()[()] for (n, shape), part in parts}
 
-    def _refusal(self, row: np.ndarray, fault: str) -> ModelError:
+    def _refusal(self, row: np.ndarray, fault: str, numerical: bool = True) -> ModelError:
         values = self._parameters(row)
         place = ", ".join(f"{name} = {reprlib.repr(v.tolist())}" for name, v in values.items())
-        return ModelError(f"The function {fault} at {place}. {self.advice}")
+        return ModelError(
+            f"The function {fault}{f' at {place}' * bool(place)}.{f' {self.advice}' * numerical}"
+        )
 
     def raw(self, rows: np.ndarray) -> Any:
         """Return whatever the function does for one row, or with `vectorised` for several."""
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)
-            return self.function(**self._parameters(rows), **self.data)
+            try:
+                return self.function(**self._parameters(rows), **self.data)
+            except Exception as error:  # each of these rows has worked on its own
+                raise ModelError(
+                    f"The function fails on {len(rows)} rows at once ({error}). With vectorised, "
+                    "each parameter has a further first axis."
+                ) from error
 
     def _call(self, rows: np.ndarray) -> Any:
         """Take one row, or several if the function does."""
@@ -52,8 +60,10 @@ class Rows:
         except Exception as error:  # the user's code may raise anything
             if rows.ndim == 2 and len(rows) > 1:
                 return np.concatenate([self._call(half) for half in np.array_split(rows, 2)])
-            if (row := rows.ravel())[-1] or not isinstance(error, ArithmeticError | ValueError):
-                raise self._refusal(row, f"raised {type(error).__name__} ({error})") from error
+            numerical = isinstance(error, ArithmeticError | ValueError)
+            if (row := rows.ravel())[-1] or not numerical:
+                fault = f"raised {type(error).__name__} ({error})"
+                raise self._refusal(row, fault, numerical) from error
             return np.full(rows.shape[:-1], -np.inf)
         values = np.asarray(result)
         if values.dtype.kind not in "fiu" or values.size != rows[..., 0].size:

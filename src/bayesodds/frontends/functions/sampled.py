@@ -21,8 +21,8 @@ from bayesodds.frontends.functions.likelihood import Likelihood, Priors, keyword
 from bayesodds.numerics.scope import computing
 from bayesodds.numerics.weights import Floats
 
-_WIDER = 3.0  # than the draws, so that a search sees modes beside them
-_ENTRY = re.compile(r"(.+?)(?:\[([\d, ]+)\]|((?:\.\d+)+))")  # as JAGS's b[1,2] and Stan's b.1.2
+_WIDER = 2.0  # than the draws, so that a search sees modes beside them
+_ENTRY = re.compile(r"(.+?)(?:\[([\d, ]+)\]|((?:\.\d+)+)\.?)")  # as b[1,2], b.1.2 or R's b.1.
 _CHAIN_COLUMNS = ("chain", ".chain", "chain__")
 
 
@@ -61,7 +61,7 @@ def _by_chain(draws: Any, chains: int | None, wanted: Callable[[str], bool]) -> 
         arrays = {str(name): v.transpose("chain", "draw", ...) for name, v in draws.items()}
         return {name: np.asarray(v, float) for name, v in arrays.items() if wanted(name)}
     if hasattr(draws, "columns"):
-        for column in [column for column in _CHAIN_COLUMNS if column in draws.columns][:1]:
+        for column in [c for c in draws.columns if str(c).lower() in _CHAIN_COLUMNS][:1]:
             if (lengths := draws[column].value_counts()).nunique() > 1:
                 raise InputError("The chains in draws have different lengths.")
             draws, chains = draws.sort_values(column, kind="stable"), len(lengths)
@@ -99,13 +99,18 @@ def _stand_in(name: str, draws: Floats, support: Any) -> dist.Distribution:
     if not np.all(support(rows := np.concatenate(draws))) or not np.isfinite(rows).all():
         raise InputError(f"Some draws of {name!r} are missing, or lie outside its bounds.")
     free = np.asarray(bijector.inv(rows))
+    ends = [getattr(support, side, np.nan) for side in ("lower_bound", "upper_bound")]
+    if any((rows == end).any() for end in ends):
+        raise InputError(
+            f"Some draws of {name!r} lie on a bound, as if they were rounded. Save more digits."
+        )
     low, centre, high = np.quantile(np.nan_to_num(free), [0.16, 0.5, 0.84], axis=0)
     if not (high > low).all() or (rows == rows.round()).all():
         raise InputError(
             f"The draws of {name!r} are fixed or discrete. Leave what is fixed out of the draws, "
             "and sum a discrete parameter out of the density."
         )
-    wide = dist.StudentT(4.0, centre, _WIDER * (high - low) / 2).to_event(centre.ndim)
+    wide = dist.Logistic(centre, _WIDER * (high - low) / 2).to_event(centre.ndim)
     return wide if support is constraints.real else dist.TransformedDistribution(wide, bijector)
 
 
@@ -139,6 +144,9 @@ def from_draws(
     bounds = {} if bounds is None else bounds
     for name in bounds.keys() - found.keys():
         raise InputError(f"bounds names no parameter {name!r}. {suggest(name, found)}")
+    for name, values in found.items():  # a file keeps too few digits for them to sum to 1
+        if bounds.get(name) is constraints.simplex and np.allclose(values.sum(-1), 1, 0, 1e-3):
+            found[name] = values / values.sum(axis=-1, keepdims=True)
     with computing():
         priors = {
             name: _stand_in(name, values, _support(name, bounds.get(name, (None, None))))

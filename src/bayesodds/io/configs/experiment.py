@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesodds.comparison.api import compare
+from bayesodds.frontends.binding import as_array
 from bayesodds.io.configs.models import Workshop
 from bayesodds.io.configs.questions import Questions, model_name
 from bayesodds.io.configs.schema import Config
@@ -83,7 +84,8 @@ def run_experiment(
     if config.test is not None:
         return _run_test(config, folder, store, progress)
     started = time.perf_counter()
-    data, summary, scalings, loaded = dict(config.data), None, {}, None
+    data = {name: as_array(value) for name, value in config.data.items()}
+    summary, scalings, loaded = None, {}, None
     if config.data_file is not None:
         loaded = load_table(folder, config.data_file)
         data, summary, scalings = data | loaded.arrays, loaded.summary, loaded.scalings
