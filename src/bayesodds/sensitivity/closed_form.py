@@ -94,7 +94,7 @@ def over_tile(formula: Formula, model_surface: ModelSurface, tile: Tile) -> Floa
             partial(_cut, np.minimum(span.start + np.arange(count), span[-1])), setting
         )
         settings.append(sharded(part) if axis == longest else part)
-    values = np.asarray(_over_box(formula, settings))
+    values = jax.device_get(_over_box(formula, settings))
     return values[tuple(slice(len(span)) for span in tile.box)].reshape(-1, 1)
 
 
