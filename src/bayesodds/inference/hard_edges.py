@@ -42,6 +42,6 @@ def cut_short(
     proposed, log_weights = (part[0] for part in Mixture((transport,)).weigh(target, normals))
     past = proposed < points.min(axis=(0, 1)), proposed > points.max(axis=(0, 1))
     low, high = np.quantile(points, [0.05, 0.95], axis=(0, 1))
-    tails = np.moveaxis([points < low, points > high], -1, 1) * 1.0
+    tails = np.moveaxis(np.array([points < low, points > high], float), -1, 1)
     sizes = np.array([[*map(chain_size, side)] for side in tails])
     return (normalise(log_weights) @ np.array(past) * sizes > _MOST_MISSED).any(axis=0)
