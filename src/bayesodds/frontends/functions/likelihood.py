@@ -135,7 +135,7 @@ class Likelihood:
         named = {
             name: p for name, p in (named | self._hyperparameters).items() if name not in priors
         }
-        others = [inspect.Parameter("_data", inspect.Parameter.VAR_KEYWORD)] * takes_any
+        others = [inspect.Parameter("other_data", inspect.Parameter.VAR_KEYWORD)] * takes_any
         return inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in named.values()] + others)
 
     def _takes(self, name: str) -> bool:
