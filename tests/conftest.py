@@ -2,6 +2,7 @@ import gc
 import os
 
 import jax
+import quiet  # noqa: F401
 from counting import compiled  # noqa: F401
 from folders import a_cache_for_subprocesses, in_an_empty_folder  # noqa: F401
 from hypothesis import settings

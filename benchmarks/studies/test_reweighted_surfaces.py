@@ -62,7 +62,7 @@ def test_another_process_finds_what_was_stored(tmp_path):
     models = {"free": COINS["free"]}
     first = bo.sweep(models, {"y": Y}, TO_HALDANE, store=tmp_path)
     script = (
-        "import sys, numpy, bayesodds; from test_reweighted_surfaces import *; "
+        "import sys, numpy, bayesodds, quiet; from test_reweighted_surfaces import *; "
         "found = bo.sweep({'free': COINS['free']}, {'y': Y}, TO_HALDANE, store=sys.argv[1], "
         "progress=print); print(found['log_z'].sum().item())"
     )

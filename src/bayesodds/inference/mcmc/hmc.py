@@ -10,7 +10,6 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from bayesodds.inference.proposals.transport import Transport
-from bayesodds.numerics import splitmix
 from bayesodds.numerics.compiling import compiled
 from bayesodds.targets.target import Target
 
@@ -104,6 +103,6 @@ def run_block(
         return (states, tuning.adapted(accepted.mean(), index)), (states.position, divergent, leaps)
 
     states = target.map(lambda z: start(z, log_density), normals)
-    inputs = (jax.random.split(splitmix.key(seed), BLOCK), jnp.arange(BLOCK))
+    inputs = (jax.random.split(jax.random.key(seed), BLOCK), jnp.arange(BLOCK))
     (_, tuning), (visited, divergent, leaps) = jax.lax.scan(iterate, (states, tuning), inputs)
     return Block(visited, divergent, tuning.step, leaps.sum())
