@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_right
 from numpyro import sample
 from problems import centred, eight_schools, hierarchy_log_z, noncentred, simulated_groups
-from sensitivity.test_reweighted_surfaces import assert_covers
+from test_reweighted_surfaces import assert_covers
 
 import bayesodds as bo
 

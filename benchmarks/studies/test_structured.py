@@ -12,7 +12,7 @@ from helpers import CONFIGS, assert_right, stored
 from numpyro import factor, sample
 from numpyro.distributions.transforms import AffineTransform
 from scipy import special, stats
-from sensitivity.test_reweighted_surfaces import assert_covers
+from test_reweighted_surfaces import assert_covers
 from typer.testing import CliRunner
 
 import bayesodds as bo
