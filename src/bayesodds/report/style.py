@@ -33,7 +33,9 @@ def axes_for(ax: Axes | None) -> Axes:
 
 
 def legend(ax: Axes, lines: list[Line2D], labels: Iterable[str]) -> None:
-    for text in ax.legend(lines, list(labels), edgecolor="none", fontsize="small").get_texts():
+    # Left to choose "best" by default, Matplotlib warns whenever the choice takes over a second.
+    box = ax.legend(lines, list(labels), loc="best", edgecolor="none", fontsize="small")
+    for text in box.get_texts():
         text.set_parse_math(False)
 
 
