@@ -88,6 +88,29 @@ def test_a_config_is_stored_with_its_report():
     assert {p.name for p in Path("plan").iterdir()} == {"design.nc", "report.html", "result.json"}
 
 
+def test_a_list_in_a_config_reaches_a_plain_function_as_an_array():
+    Path("m.py").write_text(
+        "import numpy as np, bayesodds as bo\n"
+        "flat = bo.from_likelihood(lambda y, w: 0.0, {})\n"
+        "tilted = bo.from_likelihood(lambda y, w: np.max(2 * w), {})\n"
+        "simulate = lambda n, rng: {'y': np.zeros(n)}\n"
+    )
+    Path("plan.toml").write_text(
+        """
+        data.w = [1, 2]
+        models.tilted.function = "m.py:tilted"
+        models.flat.function = "m.py:flat"
+        [design]
+        n = 3
+        runs = 20
+        truth = { tilted = "m.py:simulate", flat = "m.py:simulate" }
+        """
+    )
+    command("run plan.toml --out plan --no-figures")
+    # The Bayes factor is e^4, past the bound of 10. A list would repeat itself, and give e^2.
+    assert (xarray.load_dataset("plan/design.nc")["chance"][:, 0] == 1).all()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -40,8 +40,8 @@ def _seal(problem: Problem, found: Evidence) -> str:
     assert target is not None
     if not isinstance(problem.model.function, Likelihood) or not draws:
         return ""
-    values = {one.name: np.concatenate(draws[one.name]) for one in target.layout.latents}
-    points = flattener(problem.model, target.layout).rows(values)[::_STRIDE]
+    values = {one.name: np.concatenate(draws[one.name])[::_STRIDE] for one in target.layout.latents}
+    points = flattener(problem.model, target.layout).rows(values)
     hinted = points[:0] if problem.hinted is None else problem.hinted
     return digest(target.log_joints(np.vstack([points, hinted])))
 

@@ -29,7 +29,7 @@ def _missing_bounds(problem: Problem, draws: Draws) -> list[str]:
     cut = cut_short(target, draws.transport, draws.kept(), problem.rng)
     return [
         f"the draws of {name!r} end where the density goes on, as if a bound were missing"
-        for name in dict.fromkeys(map(str, target.layout.by_coordinate("name")[cut]))
+        for name in target.layout.sites_at(cut)
     ]
 
 

@@ -57,7 +57,7 @@ def bounds_failures(layout: Layout, points: Points) -> list[str]:
     beyond = (flat.max(axis=0) > reach) | (flat.min(axis=0) < -reach)
     return [
         f"the posterior of {name!r} lies closer to a bound than float64 can resolve"
-        for name in dict.fromkeys(map(str, layout.by_coordinate("name")[beyond]))
+        for name in layout.sites_at(beyond)
     ]
 
 

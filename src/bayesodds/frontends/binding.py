@@ -16,6 +16,7 @@ from bayesodds.frontends.foreign import Translation, as_function
 from bayesodds.frontends.functions.likelihood import Likelihood
 from bayesodds.frontends.keywords import keywords_in
 from bayesodds.frontends.numpyro.edits import Edits
+from bayesodds.numerics.inputs import as_array
 
 Model = Callable[..., Any]
 
@@ -166,18 +167,6 @@ def _widen(name: str, leaf: Any) -> Any:
     # Always a new array: JAX may remember a 32-bit copy of the user's own.
     values = values.astype(wide or values.dtype)
     return jax.device_put(values) if isinstance(leaf, jax.Array) else values
-
-
-def as_array(value: Any) -> Any:
-    """Return a list of numbers as an array, and anything else as it is."""
-    if isinstance(value, list):
-        try:
-            numbers = np.asarray(value)
-        except ValueError:  # a ragged list stays a list
-            numbers = np.asarray(None)
-        if numbers.dtype.kind in "biuf":
-            return numbers
-    return value
 
 
 def _prepare(name: str, value: Any) -> Any:

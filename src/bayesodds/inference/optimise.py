@@ -29,9 +29,11 @@ def minimise(
         gain = state["value"] - value
         accepted = (gain >= 1e-4 * state["rate"] * state["slope"]) & jnp.isfinite(gradient).all()
         direction, memory = lbfgs.update(gradient, state["memory"], trial)
-        # Negative curvature spoils the memory. Carry on downhill and forget it.
+        # Negative curvature spoils the memory. Carry on downhill and forget it. This is optax's
+        # first step, written out because a second update is slow to compile.
         downhill = direction @ gradient > 0
-        fresh, empty = lbfgs.update(gradient, lbfgs.init(trial), trial)
+        fresh = gradient / jnp.maximum(jnp.linalg.norm(gradient), 1.0)
+        empty = lbfgs.init(trial)._replace(count=jnp.int32(1), params=trial, updates=gradient)
         direction, memory = optax.tree.where(downhill, (direction, memory), (fresh, empty))
         moved = {
             "point": trial,

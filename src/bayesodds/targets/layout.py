@@ -64,6 +64,10 @@ class Layout:
         values = [getattr(latent, attribute) for latent in self.latents]
         return np.repeat(values, np.array([latent.size for latent in self.latents], int))
 
+    def sites_at(self, coordinates: Any) -> list[str]:
+        """Return the names of the sites that hold these coordinates, each once."""
+        return [*dict.fromkeys(map(str, self.by_coordinate("name")[coordinates]))]
+
     def near_bounds(self, points: np.ndarray, reach: float = SIGMOID_REACH) -> np.ndarray:
         """Return which points have a value so near a bound that it may have been rounded."""
         return ~(np.abs(points[:, self.by_coordinate("constrained")]) < reach).all(axis=1)

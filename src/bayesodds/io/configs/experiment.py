@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from bayesodds.comparison.api import compare
-from bayesodds.frontends.binding import as_array
+from bayesodds.io.configs.inputs import digests, load_data
 from bayesodds.io.configs.models import Workshop
 from bayesodds.io.configs.questions import Questions, model_name
 from bayesodds.io.configs.schema import Config
-from bayesodds.io.runs.provenance import digest
 from bayesodds.io.runs.run import Run
-from bayesodds.io.tables.arguments import load_table
 from bayesodds.numerics.scope import computing, find_device
 
 _OPTIONS = {
@@ -64,7 +62,7 @@ def _run_test(config: Config, folder: Path, store: Path, progress: Callable[[str
     questions.answer(run)
     run.record = {
         "timings": {"compare": time.perf_counter() - started},
-        "inputs": {name: digest(folder / name) for name in [*workshop.files, path] if name},
+        "inputs": digests(folder, [*workshop.files, path]),
         "config": config.model_dump(),
     }
     return run
@@ -84,12 +82,7 @@ def run_experiment(
     if config.test is not None:
         return _run_test(config, folder, store, progress)
     started = time.perf_counter()
-    data = {name: as_array(value) for name, value in config.data.items()}
-    summary, scalings, loaded = None, {}, None
-    if config.data_file is not None:
-        loaded = load_table(folder, config.data_file)
-        data, summary, scalings = data | loaded.arrays, loaded.summary, loaded.scalings
-        tell(summary)
+    data, loaded = load_data(config, folder, tell)
     workshop = Workshop(folder)
     # Model files load inside the scope, so that their constants are float64 too.
     with computing(config.device):
@@ -97,8 +90,7 @@ def run_experiment(
         arguments = _model_arguments(config, workshop) | config.model_dump(include=_OPTIONS)
         questions = Questions(config, folder, workshop, loaded)
     tables = [source.path for source in (config.data_file, *config.predict.values()) if source]
-    paths = [*workshop.files, *filter(None, tables)]
-    inputs = {path: digest(folder / path) for path in paths}
+    inputs = digests(folder, [*workshop.files, *tables])
 
     loaded_at = time.perf_counter()
     varied = {}
@@ -111,11 +103,12 @@ def run_experiment(
     arguments |= _hints(config) | {"time_limit": config.time_limit, "store": store}
     comparison = compare(data=data, training=config.training_part, progress=progress, **arguments)
     questions.answer(run := Run(comparison, **varied))
+    scalings = loaded.scalings if loaded else {}
     run.record = {
         "seed": config.seed,
         "device": f"{device.platform} ({device.device_kind})",
         "timings": {"load": loaded_at - started, "compare": time.perf_counter() - loaded_at},
-        "data": summary,
+        "data": loaded.summary if loaded else None,
         "standardised": {name: vars(scaling) for name, scaling in scalings.items()},
         "inputs": inputs,
         "config": config.model_dump(),

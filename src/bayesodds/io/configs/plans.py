@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayesodds.comparison.api import compare
 from bayesodds.errors import InputError, prefixed
+from bayesodds.io.configs.inputs import digests, load_data
 from bayesodds.io.configs.models import Workshop, distribution_of
 from bayesodds.io.configs.schema import Config, PlanEntry
-from bayesodds.io.runs.provenance import digest
-from bayesodds.io.tables.arguments import load_table
 from bayesodds.numerics.scope import computing
 
 if TYPE_CHECKING:
@@ -55,11 +54,7 @@ def run_plans(
     tell: Callable[[str], None],
 ) -> tuple[dict[str, Dataset], dict[str, Any]]:
     """Return the results by name, and what to record of the run. See `run_experiment`."""
-    data, workshop, plans = dict(config.data), Workshop(folder), {}
-    if config.data_file is not None:
-        loaded = load_table(folder, config.data_file)
-        data |= loaded.arrays
-        tell(loaded.summary)
+    data, workshop, plans = load_data(config, folder, tell)[0], Workshop(folder), {}
     prior = config.model_priors
     for name, entry in config.plans.items():
         # Model files load inside the scope, so that their constants are float64 too.
@@ -71,5 +66,5 @@ def run_plans(
             plans[name] = entry.request.answer(
                 entry.test or models, store=store, progress=progress, **given
             )
-    paths = [*workshop.files, *([config.data_file.path] if config.data_file else [])]
-    return plans, {"inputs": {p: digest(folder / p) for p in paths}, "config": config.model_dump()}
+    inputs = digests(folder, [*workshop.files, config.data_file.path if config.data_file else None])
+    return plans, {"inputs": inputs, "config": config.model_dump()}
