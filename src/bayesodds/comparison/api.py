@@ -87,6 +87,23 @@ def _check_form(models: Any, index: Any, prior: Any, posterior: Any) -> None:
         raise InputError("With index, bayesodds fits the model for each value. Omit posterior.")
 
 
+def _check_options(joint: bool, pseudo_prior: Any, prior_only: Any, training: Any) -> None:
+    if not joint and pseudo_prior != "auto":
+        raise InputError("Only the methods 'enumerate' and 'gibbs' use a pseudo_prior.")
+    if not isinstance(prior_only, bool):
+        raise InputError(f"prior_only must be True or False, not {prior_only!r}.")
+    if prior_only and training is not None:
+        raise InputError("Give prior_only or training, not both.")
+
+
+def _bind_unfinished(models: Mapping[Any, Any], data: Any) -> dict[Hashable, BoundModel]:
+    """Some of the data may have been for a finished model alone."""
+    others = {name: model for name, model in models.items() if not isinstance(model, Evidence)}
+    if not others:
+        return {}
+    return bind_all(others, check_mapping(data), all_taken=len(others) == len(models))
+
+
 def _hints(models: Mapping[Any, Any], starts: Any, periodic: Any) -> dict[Hashable, Hints]:
     starts, periodic = ({} if given is None else given for given in (starts, periodic))
     check_keys("starts", starts, models)
@@ -163,12 +180,7 @@ def compare(
     request = Request(method, seed, target_se, on_failure, methods, needs_data=not prior_only)
     _check_form(models, index, prior, posterior)
     joint = method in INDEX_METHOD_NAMES
-    if not joint and pseudo_prior != "auto":
-        raise InputError("Only the methods 'enumerate' and 'gibbs' use a pseudo_prior.")
-    if not isinstance(prior_only, bool):
-        raise InputError(f"prior_only must be True or False, not {prior_only!r}.")
-    if prior_only and training is not None:
-        raise InputError("Give prior_only or training, not both.")
+    _check_options(joint, pseudo_prior, prior_only, training)
 
     named = models if isinstance(models, Mapping) else {}
     finished = {name: m for name, m in named.items() if isinstance(m, Evidence)}
@@ -182,20 +194,16 @@ def compare(
     started, chances = time.monotonic(), prior_probabilities(prior, named) if named else {}
     try:
         with computing(device), interruptions.limited(time_limit, started):
-            parts, bound = None, dict[Hashable, BoundModel]()
-            if not isinstance(models, Mapping):
+            if isinstance(models, Mapping):
+                bound, prior_errors = _bind_unfinished(models, data), None
+            else:
                 parts = split(bind(models, data), index, target_se, request.rng(2**32))
-                bound |= parts.models.items()
+                bound, prior_errors = dict(parts.models.items()), parts.prior_errors
                 chances = prior_probabilities(parts.prior, bound)
-            elif others := {name: m for name, m in models.items() if not isinstance(m, Evidence)}:
-                # Some of the data may have been for a finished model alone.
-                bound = bind_all(others, check_mapping(data), all_taken=not finished)
             check_same_data(bound, check_data)
             check_keys("posterior", fits := {} if posterior is None else posterior, chances)
-            folder, hints = (
-                None if store is None else Path(store),
-                _hints(chances, starts, periodic),
-            )
+            folder = None if store is None else Path(store)
+            hints = _hints(chances, starts, periodic)
             model_set = ModelSet(
                 bound, chances, fits, request, as_report(progress), hints, folder, finished
             )
@@ -207,8 +215,8 @@ def compare(
                 result = model_set.on_the_prior()
             elif training is not None:
                 result = _trained(model_set, run, data, training)
-            elif parts is not None and parts.prior_errors is not None:
-                result = _given_index(run(model_set), parts.prior_errors)
+            elif prior_errors is not None:
+                result = _given_index(run(model_set), prior_errors)
             else:
                 result = run(model_set)
     except interruptions.OutOfTime as reason:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesodds.errors import InputError, prefixed
 from bayesodds.estimators.api import Request, estimate
-from bayesodds.estimators.marginalised import marginal_problems
+from bayesodds.estimators.marginalised import MarginalProblem, marginal_problems
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.stacked import Stacked, without_parameters
 from bayesodds.frontends.binding import BoundModel, Model, bind, check_mapping
@@ -62,6 +62,27 @@ def _stacked_arrays(each: Any, shared: Mapping[str, Any]) -> dict[str, np.ndarra
     if len({*counts.values()}) > 1 or not 0 < max(counts.values()) <= MAX_DATA_SETS:
         raise InputError(f"each needs one number of rows, 1 to {MAX_DATA_SETS:,}, not {counts}.")
     return arrays
+
+
+def _has_plain_priors(problem: Problem) -> bool:
+    """Other priors need a check of their mass, which each data set gets only on its own."""
+    layout = problem.layout
+    return layout.can_draw_prior and all(one.vouched and not one.improper for one in layout.latents)
+
+
+def _exact_marginal(whole: Problem) -> MarginalProblem | None:
+    """Return the problem over a few globals, if the rest integrate out in closed form."""
+    first = next(marginal_problems(whole), None)
+    suits = first and first.is_exact and first.target.regular and first.layout.few_globals
+    return first if suits else None
+
+
+def _has_one_small_peak(pilot: Problem) -> bool:
+    return (
+        0 < pilot.layout.dim <= _MOST_STACKED_DIM
+        and not pilot.target.guarded
+        and len(pilot.landscape.modes.found) <= 1
+    )
 
 
 class _Study:
@@ -127,33 +148,18 @@ class _Study:
             self._put(done, log_z[done], 0.0, "exact")
 
     def _stack(self, whole: Problem) -> tuple[Problem, Stack] | None:
-        """Return the pilot that the others follow, and them all.
-
-        Returns None for a model that needs checks or methods that only the full way has.
-        """
-        layout, pilot = whole.layout, whole
-        if (
-            len(self.found.se) < _LEAST_STACKED
-            or not (self._one_mode and self.found.reliable[0] and layout.can_draw_prior)
-            or not all(latent.vouched and not latent.improper for latent in layout.latents)
-        ):
+        """Return the pilot that the others follow, and them all, if they can be stacked."""
+        repays = len(self.found.se) >= _LEAST_STACKED
+        if not (repays and self._one_mode and self.found.reliable[0] and _has_plain_priors(whole)):
             return None
-        smaller = next(marginal_problems(whole), None)
-        if smaller and smaller.is_exact and smaller.target.regular and smaller.layout.few_globals:
-            pilot, target = smaller, smaller.marginal.whole
-        if (
-            not 0 < pilot.layout.dim <= _MOST_STACKED_DIM
-            or pilot.target.guarded
-            or len(pilot.landscape.modes.found) > 1
-        ):
+        smaller = _exact_marginal(whole)
+        if not _has_one_small_peak(pilot := smaller or whole):
             return None
-        target = pilot.landscape.target if pilot is whole else target
+        target = smaller.marginal.whole if smaller else whole.landscape.target
         stack = Stack.of(target, self._each)
-        return (
-            None
-            if stack is None or prior_factors(whole.model, whole.traced or target)
-            else (pilot, stack)
-        )
+        if stack is None or prior_factors(whole.model, whole.traced or target):
+            return None
+        return pilot, stack
 
     def _all_at_once(self, pilot: Problem, stack: Stack) -> list[int]:
         """Return the answered data sets that are likeliest to be wrong."""

@@ -21,7 +21,7 @@ from bayesodds.estimators.api import Request
 from bayesodds.frontends.binding import check_mapping, unbind
 from bayesodds.frontends.family import AdditiveFamily
 from bayesodds.frontends.numpyro.edits import ROWS
-from bayesodds.options import SURFACE_METHOD_NAMES
+from bayesodds.options import LEAST_TARGET_SE, SURFACE_METHOD_NAMES
 from bayesodds.sensitivity.axes import (
     OBSERVATIONS,
     PRIOR_PROBABILITY,
@@ -75,10 +75,8 @@ class Study:
             raise InputError(
                 'models must be a dict of models by name, as in {"null": m0, "full": m1}.'
             )
-        self.data, self.prior = (
-            check_mapping(self.data),
-            prior_probabilities(self.prior, self.models),
-        )
+        self.data = check_mapping(self.data)
+        self.prior = prior_probabilities(self.prior, self.models)
         if self.store is not None and Path(self.store).is_file():
             raise InputError(f"store must be a folder, but {self.store} is a file.")
 
@@ -115,39 +113,27 @@ class Study:
         if self.progress is not None:
             self.progress(f"{model}: {text}")
 
-    def solvers(self, model_surfaces: list[ModelSurface]) -> list[AnySolver]:
+    def _solver(self, surface: ModelSurface, parts: int) -> AnySolver:
+        """The errors of a model's `parts` add up to the target."""
+        family = surface.family
+        if family is not None and self.method in ("auto", "exact"):
+            return (FamilySolver if isinstance(family, AdditiveFamily) else IntegralSolver)(surface)
+        if family is not None and ROWS in surface.varied:
+            raise InputError("This family takes its rows in turn only with method 'auto'.")
+        target_se = max(self.target_se / math.sqrt(parts), LEAST_TARGET_SE)
+        request = replace(self._request, target_se=target_se)
+        return ModelSolver(surface, request, partial(self._report, surface.model))
+
+    def solvers(self, surfaces: list[ModelSurface]) -> list[AnySolver]:
         """Return a solver for each model surface. All are checked before any does its work."""
-        solvers: list[AnySolver] = []
-        for model_surface in model_surfaces:
-            # The errors of the model surfaces of one model add up to the target.
-            share = math.sqrt(sum(other.model == model_surface.model for other in model_surfaces))
-            request = replace(self._request, target_se=max(self.target_se / share, 1e-5))
-            with blaming(model_surface.model):
-                if model_surface.family is not None and self.method in ("auto", "exact"):
-                    traced_form = isinstance(model_surface.family, AdditiveFamily)
-                    solvers.append((FamilySolver if traced_form else IntegralSolver)(model_surface))
-                elif ROWS in model_surface.varied and model_surface.family is not None:
-                    raise InputError("This family takes its rows in turn only with method 'auto'.")
-                else:
-                    solvers.append(
-                        ModelSolver(
-                            model_surface, request, partial(self._report, model_surface.model)
-                        )
-                    )
-        if all(
-            model_surface.sign > 0 for model_surface in model_surfaces
-        ):  # training cancels each arbitrary constant
-            traced = [one.target if isinstance(one, ModelSolver) else None for one in solvers]
-            pairs = zip(model_surfaces, traced, strict=True)
-            check_shared_improper(
-                {
-                    model_surface.model: (
-                        replace(model_surface.bound, family=model_surface.family),
-                        found,
-                    )
-                    for model_surface, found in pairs
-                }
-            )
+        parts, solvers, traced = Counter(one.model for one in surfaces), [], {}
+        for one in surfaces:
+            with blaming(one.model):
+                solvers.append(solver := self._solver(one, parts[one.model]))
+            target = solver.target if isinstance(solver, ModelSolver) else None
+            traced[one.model] = replace(one.bound, family=one.family), target
+        if all(one.sign > 0 for one in surfaces):  # or training cancels each arbitrary constant
+            check_shared_improper(traced)
         return solvers
 
     def check(self, over: Any, training: Any, row_by_row: bool) -> None:
@@ -161,11 +147,7 @@ class Study:
         """Return the axes that taking the rows apart has added."""
         axes = []
         for name in (OBSERVATIONS, SPLITS):
-            values = {
-                model_surface.model: model_surface.labels[name]
-                for model_surface in model_surfaces
-                if name in model_surface.labels
-            }
+            values = {one.model: one.labels[name] for one in model_surfaces if name in one.labels}
             for first in [*values.values()][:1]:
                 if not all(np.array_equal(first, other) for other in values.values()):
                     lengths = {model: int(rows[-1]) for model, rows in values.items()}
@@ -197,14 +179,12 @@ class Study:
                 )
         parts: dict[Hashable, list[Part]] = {name: [] for name in self.models}
         folder = None if self.store is None else Path(self.store)
-        for model_surface, solver in zip(model_surfaces, self.solvers(model_surfaces), strict=True):
-            with blaming(model_surface.model):
-                store = fill(
-                    model_surface.shape, solver, folder, partial(self._report, model_surface.model)
-                )
+        for one, solver in zip(model_surfaces, self.solvers(model_surfaces), strict=True):
+            with blaming(one.model):
+                store = fill(one.shape, solver, folder, partial(self._report, one.model))
                 if self.on_failure == "raise":
-                    _insist(model_surface, store)
-            parts[model_surface.model].append(Part(tuple(model_surface.settings), store))
+                    _insist(one, store)
+            parts[one.model].append(Part(tuple(one.settings), store))
         surface = to_dataset(Surface(axes, parts, self.prior))
         if isinstance(training, Splits):
             surface.attrs["training"] = f"trained on {training.size:,} random rows"
