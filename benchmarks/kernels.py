@@ -44,11 +44,9 @@ def timed(run: Callable[[int], Any]) -> tuple[Any, float, float]:
 
 def line_searches(problem: Problem) -> dict[str, Callable[[int], Any]]:
     """The median loss after a lap from 32 starts. Lower is better."""
-    target, starts, lbfgs = (
-        problem.landscape.target,
-        problem.landscape.convert(problem.starts.points[:32]),
-        optax.lbfgs(memory_size=8),
-    )
+    target = problem.landscape.target
+    starts = problem.landscape.convert(problem.starts.points[:32])
+    lbfgs = optax.lbfgs(memory_size=8)
 
     def loss(point: Array) -> Array:
         return -target.log_joint(point)
@@ -89,10 +87,8 @@ def adaptations(problem: Problem) -> dict[str, Callable[[int], Any]]:
         (state, tuned), _ = blackjax.window_adaptation(blackjax.nuts, target.log_joint).run(
             key, start, 300
         )
-        step, keys = (
-            blackjax.nuts(target.log_joint, **tuned).step,
-            jax.random.split(jax.random.fold_in(key, 1), 256),
-        )
+        step = blackjax.nuts(target.log_joint, **tuned).step
+        keys = jax.random.split(jax.random.fold_in(key, 1), 256)
         return jax.lax.scan(lambda now, k: (new := step(k, now)[0], new.position), state, keys)[1]
 
     def theirs(seed: int) -> float:

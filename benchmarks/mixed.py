@@ -49,10 +49,8 @@ def measure(name: str, seeds: int, nuts: bool) -> dict[str, Any]:
         jax.block_until_ready(fit.get_samples())
         return {"wall": imports + time.perf_counter() - started}
     results = [bo.evidence(problem.model, problem.data, on_failure="flag")]
-    wall, memory = (
-        imports + time.perf_counter() - started,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
+    wall = imports + time.perf_counter() - started
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     rows, warm = [(r.log_z, r.se, r.reliable) for r in results], time.process_time()
     for seed in range(1, seeds):
         result = bo.evidence(problem.model, problem.data, seed=seed, on_failure="flag")

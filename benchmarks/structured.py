@@ -26,10 +26,8 @@ def integrate(log_density: Callable[..., float], *start: float, nodes: int = 25)
     found = optimize.minimize(lambda x: -log_density(*x), start, method="Nelder-Mead")
     slope = lambda x: optimize.approx_fprime(x, lambda x: -log_density(*x), 1e-4)  # noqa: E731
     bend = optimize.approx_fprime(found.x, slope, 1e-3).reshape(len(start), -1)
-    root, steps = (
-        np.linalg.cholesky(2 * np.linalg.inv(bend + bend.T)),
-        np.linspace(-2.7, 2.7, nodes),
-    )
+    root = np.linalg.cholesky(2 * np.linalg.inv(bend + bend.T))
+    steps = np.linspace(-2.7, 2.7, nodes)
     grid = np.stack(np.meshgrid(*[steps] * len(start)), -1).reshape(-1, len(start))
     with np.errstate(all="ignore"):
         heights = np.nan_to_num(
@@ -180,10 +178,8 @@ def in_a_loop(y: Data) -> None:
 
 def site_for_each_group() -> Problem:
     rng = np.random.default_rng(6)
-    y, group = (
-        rng.normal(0, 0.6, (28, 1)) + rng.normal(0, 0.4, (28, 3)),
-        np.repeat(np.arange(28), 3),
-    )
+    y = rng.normal(0, 0.6, (28, 1)) + rng.normal(0, 0.4, (28, 3))
+    group = np.repeat(np.arange(28), 3)
     return Problem(
         in_a_loop,
         {"y": y},

@@ -77,11 +77,9 @@ def _average(
     sums, products, count = np.zeros(()), np.zeros(()), 0
     while count < _MOST_DRAWS:
         chances = traced_function.rows(rng.integers(2**63, size=_BLOCK))[1]
-        sums, products, count = (
-            sums + chances.sum(axis=0),
-            products + chances.T @ chances,
-            count + _BLOCK,
-        )
+        sums = sums + chances.sum(axis=0)
+        products = products + chances.T @ chances
+        count = count + _BLOCK
         if not sums.all():
             continue
         # The probabilities sum to 1, so their errors are far from independent.

@@ -73,10 +73,8 @@ def run_on_draws(
         quick = None if shortcut is None else shortcut(problem)
         if quick and quick.reliable and agree(quick.log_z - result.log_z, quick.se, result.se):
             return replace(quick, attempts=attempts, checks=(*quick.checks, "second method"))
-        transport, points = (
-            problem.given.transport,
-            problem.rng.choice(every, CHAINS, replace=False),
-        )
+        transport = problem.given.transport
+        points = problem.rng.choice(every, CHAINS, replace=False)
     warm = problem.posterior is not None
     chains = Chains(target, transport, points, problem.rng, problem.report, problem.budget, warm)
     result, _ = _vetted(problem, method, chains)

@@ -36,10 +36,8 @@ class Hints:
         if not 0 < len(starts) <= MAX_STARTS:
             raise InputError(f"starts has {len(starts):,} points. Give 1 to {MAX_STARTS:,}.")
         drawn = target.prior_draws(_FILLINGS, np.random.default_rng(0))[0]
-        values, flatten = (
-            target.constrain(drawn, latents_only=True),
-            flattener(model, target.layout),
-        )
+        values = target.constrain(drawn, latents_only=True)
+        flatten = flattener(model, target.layout)
         points = []
         for start in starts:
             given = {name: _filled(name, value, values) for name, value in start.items()}

@@ -88,10 +88,8 @@ def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats
             *(f[taken] for f in found),
         )
         distances, last = distances + taken * steps, np.where(taken, masses, last)
-        steps, bulk = (
-            np.where(taken, np.minimum(2 * steps, distances), steps / 3),
-            np.fmax(bulk, last),
-        )
+        steps = np.where(taken, np.minimum(2 * steps, distances), steps / 3)
+        bulk = np.fmax(bulk, last)
         out_of_digits = (np.exp(log_widths) < 1e-11 * np.abs(centres)).any(axis=1)
         walking &= (last > bulk - _GONE) & ~out_of_digits & (distances < 1e9 * mode.widths[axes])
         if not walking.any():
@@ -110,10 +108,8 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     _refuse_floors(problem.target, problem.modes.found[0], axes)
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
     _refuse_floors(target, mode, axes)
-    walks, size = (
-        np.array([(axis, sign) for axis in axes for sign in (-1, 1)]),
-        batch_of_starts(target),
-    )
+    walks = np.array([(axis, sign) for axis in axes for sign in (-1, 1)])
+    size = batch_of_starts(target)
     with np.errstate(all="ignore"):
         for first in range(0, len(walks), size):
             some, signs = np.resize(walks[first : first + size], (size, 2)).T

@@ -118,10 +118,8 @@ class _Tempering:
         particles = self._particles
         particles.tune(budget / 2, self._problem.report)
         while True:
-            affordable, count = (
-                (budget - particles.evaluations) / particles.run_cost,
-                len(self._log_z),
-            )
+            affordable = (budget - particles.evaluations) / particles.run_cost
+            count = len(self._log_z)
             if not count:
                 if affordable < _FIRST_RUNS / 2:
                     raise StuckError("its first runs would exceed the work budget")

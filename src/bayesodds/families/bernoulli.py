@@ -152,10 +152,8 @@ class BetaBernoulli(_BernoulliFamily):
         cls, mode: float, concentration: float, low: float = 0.0, high: float = 1.0
     ) -> Self:
         """Build the prior with a = mode (concentration - 2) + 1 and a + b = concentration."""
-        mode, concentration = (
-            one_number("mode", mode, 0, 1),
-            one_number("concentration", concentration, 2, 1e14),
-        )
+        mode = one_number("mode", mode, 0, 1)
+        concentration = one_number("concentration", concentration, 2, 1e14)
         return cls(*_shapes({"mode": mode, "concentration": concentration})[:2], low, high)
 
     @staticmethod

@@ -155,10 +155,8 @@ def worst_r_hat(points: Points) -> float:
     half = points.shape[1] // 2
     halves = np.concatenate([points[:, :half], points[:, -half:]])
     # Gelman et al. (2013), equation 11.4. ArviZ's would loop over the coordinates in Python.
-    within, between = (
-        halves.var(axis=1, ddof=1).mean(axis=0),
-        halves.mean(axis=1).var(axis=0, ddof=1),
-    )
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    between = halves.mean(axis=1).var(axis=0, ddof=1)
     with np.errstate(all="ignore"):
         r_hat = np.sqrt((half - 1) / half + between / within)
     return float(np.nan_to_num(r_hat, nan=np.inf, posinf=np.inf).max())

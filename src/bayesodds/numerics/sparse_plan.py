@@ -175,8 +175,6 @@ def plan_for(
     )
     ends = owners.astype(np.int32), others.astype(np.int32)
     inner = np.append(np.flatnonzero(~at_border), len(keys)).astype(np.int32)
-    sweeps, crossing = (
-        inner[_in_steps(stages[~at_border])],
-        np.flatnonzero(at_border).astype(np.int32),
-    )
+    sweeps = inner[_in_steps(stages[~at_border])]
+    crossing = np.flatnonzero(at_border).astype(np.int32)
     return Plan(*ends, updates, sweeps, crossing, border, sparse, size), order

@@ -173,11 +173,9 @@ def by_model(comparison: Comparison, site: str, ax: Axes | None = None, entry: E
         raise InputError(f"No model has draws of {site!r}. {suggest(site, sites)}")
     shapes = {name: draws[name][site].shape[1:] for name in having}
     fitting = [n for n, s in shapes.items() if len(s) == len(entry) and np.less(entry, s).all()]
-    names, ax, styles = (
-        (fitting or having)[:_MOST_CURVES],
-        axes_for(ax),
-        styles_for(comparison.evidence),
-    )
+    names = (fitting or having)[:_MOST_CURVES]
+    ax = axes_for(ax)
+    styles = styles_for(comparison.evidence)
     lines = [_curve(ax, [(1.0, _column(draws[n][site], site, entry))], **styles[n]) for n in names]
     legend(ax, lines, (f"{label(n)} ({comparison.probability[n]:.2g})" for n in names))
     return _finish(ax, site, entry, comparison.stage, comparison.reliable)

@@ -107,10 +107,8 @@ def _mark_levels(ax: Axes) -> None:
 
 
 def _heat_map(ax: Axes, values: DataArray, title: str) -> None:
-    (x, y), heights = (
-        (values[dim].values for dim in values.dims),
-        np.ma.masked_invalid(values.values.T),
-    )
+    x, y = (values[dim].values for dim in values.dims)
+    heights = np.ma.masked_invalid(values.values.T)
     factors = str(values.name).startswith("log_bf")
     colours: dict[str, Any] = {"cmap": "cividis"}
     if factors:  # past a factor of 1,000 more colour says nothing

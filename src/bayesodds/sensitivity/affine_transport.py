@@ -40,10 +40,8 @@ class AffineTransport:
     def __init__(self, region: Cells, cells: np.ndarray) -> None:
         self._numbers = np.sort(cells)  # from here on, a cell is its position among these
         self._region, self._parametric = region.only(self._numbers), region.parametric
-        self._frames, self._size = (
-            GaussianFits(self._region),
-            region.parametric.terms.program.measure(),
-        )
+        self._frames = GaussianFits(self._region)
+        self._size = region.parametric.terms.program.measure()
         self.anchors: list[Anchor] = []
         self._cells: list[int] = []
 

@@ -127,10 +127,8 @@ def grid_anchor(problem: Problem) -> Anchor | None:
         32 * nodes**dim,
         problem.report,
     )
-    log_z, points = (
-        float(logsumexp(found.log_mass)),
-        found.points.reshape(*found.log_mass.shape, dim),
-    )
+    log_z = float(logsumexp(found.log_mass))
+    points = found.points.reshape(*found.log_mass.shape, dim)
     failures = [*found.failures, *problem.modes.failures]
     draws = found.points[resample(found.log_mass, 1024, problem.rng)]
     failures += chain(*problem.check_digits(problem.target, draws)[1].values())

@@ -28,12 +28,10 @@ class GaussianFits:
     """A centre and a triangular factor for each cell: a variational fit, by Newton steps."""
 
     def __init__(self, region: Cells) -> None:
-        self._region, self._parametric, places, dim = (
-            region,
-            region.parametric,
-            region.places,
-            region.target.dim,
-        )
+        self._region = region
+        self._parametric = region.parametric
+        places = region.places
+        dim = region.target.dim
         self.centres, self.factors = np.zeros((len(places), dim)), np.zeros((len(places), dim, dim))
         self.settled = np.zeros(len(places), bool)
         # The same probes everywhere, with exactly the first two moments of a standard normal.

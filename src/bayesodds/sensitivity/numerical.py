@@ -175,10 +175,8 @@ class ModelSolver:
                 closed_form.likelihood_formula(self.parametric), self.model_surface, tile
             )
         cells = np.array(np.meshgrid(*tile.box, indexing="ij"), int).reshape(-1, tile.size)
-        rng, results = (
-            self._request.rng(*self.model_surface.stream, tile.start),
-            np.zeros((tile.size, 2)),
-        )
+        rng = self._request.rng(*self.model_surface.stream, tile.start)
+        results = np.zeros((tile.size, 2))
         plain = [
             bool(setting.keys() & self.plain) for setting in self.model_surface.settings.values()
         ]

@@ -57,10 +57,8 @@ class Tabulation:
             points = batch_size(density.size.array * count, density.size.factorisation * count)
             self.plan = Plan(padded(_MOST_CELLS), min(points, density.terms.batch))
         else:
-            self.integrand, self._cells = (
-                Partial(ParametricDensity.log_moving, density),
-                dict(values),
-            )
+            self.integrand = Partial(ParametricDensity.log_moving, density)
+            self._cells = dict(values)
             self.cost = density.size.cost + 5
             # Many cells at once, as what they share is worked out once for each lot.
             self.plan = Plan.within(density.size, 256, density.terms.batch)

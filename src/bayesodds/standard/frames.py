@@ -100,10 +100,8 @@ def read_columns(frame: Any, numbers: Collection[str], factors: Collection[str])
     kept = np.all([v >= 0 if n in levels else ~np.isnan(v) for n, v in values.items()], axis=0)
     if not kept.any():
         raise InputError(f"No row has a value in each of {', '.join(values)}.")
-    values, notes = (
-        {name: column[kept] for name, column in values.items()},
-        dropped(kept, "the data"),
-    )
+    values = {name: column[kept] for name, column in values.items()}
+    notes = dropped(kept, "the data")
     for name, every in levels.items():
         used, values[name] = np.unique(values[name], return_inverse=True)
         levels[name] = [every[code] for code in used]

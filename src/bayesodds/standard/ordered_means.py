@@ -61,11 +61,9 @@ class OrderedMeans(Linear):
     def _walk(self, likelihood: GLikelihood, points: Floats) -> _Walk:
         """A point has the log g, a score for sigma, and one for each gap but perhaps the last."""
         size, df = len(likelihood.kinds), likelihood.data.rows - 1
-        log_g, log_ratio, scores = (
-            points[:, :size],
-            points[:, size] * (2 / df) ** 0.5,
-            points[:, size + 1 :],
-        )
+        log_g = points[:, :size]
+        log_ratio = points[:, size] * (2 / df) ** 0.5
+        scores = points[:, size + 1 :]
         fresh = np.diff(log_g, axis=0, prepend=np.inf).any(axis=1)  # on a grid, runs share their g
         given, which = likelihood.conditional(log_g[fresh].clip(-60, 60)), np.cumsum(fresh) - 1
         sigma = np.sqrt(given.residual[which] / df / np.exp(log_ratio))

@@ -49,10 +49,8 @@ class Centring(NamedTuple):
     @np.errstate(all="ignore")
     def restore(self, points: Any, prior: PriorShape, xp: Any = np) -> tuple[Any, Any]:
         """Map points in the new coordinates to those as written. Also returns the log Jacobian."""
-        location, scale = (
-            xp.where(self.active, prior.location, 0),
-            xp.where(self.active, prior.scale, 1),
-        )
+        location = xp.where(self.active, prior.location, 0)
+        scale = xp.where(self.active, prior.scale, 1)
         shift, slope = self.affine(location, scale, xp)
         heavy = self.active & (prior.heavy > 0)
         angles = xp.where(heavy, slope * points / TAIL_ONSET, 0.0)

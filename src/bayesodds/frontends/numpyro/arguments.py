@@ -146,10 +146,8 @@ def trace_with_arguments[T](
                 return False
             if not (new := chosen.intersection(scalars) - plainest):
                 return True
-            plain, disguised = (
-                trace_signature_with(chosen - new),
-                trace_signature_with(chosen - new, new),
-            )
+            plain = trace_signature_with(chosen - new)
+            disguised = trace_signature_with(chosen - new, new)
             return (
                 found.integer_powers == plain.integer_powers and plain.numbers <= disguised.numbers
             )

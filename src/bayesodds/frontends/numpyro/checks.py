@@ -152,10 +152,8 @@ def _parameter_findings(name: str, fn: Any, masks: list[Any]) -> Iterator[tuple[
         detail = f"{parameter} of {type(fn).__name__} breaks its {kind} constraint"
         yield ("invalid", name, detail), any_unmasked(jnp.logical_not(constraint(value)), 0, masks)
         # Vague priors underflow onto a bound harmlessly. Only crossing one is a fault.
-        low, high = (
-            getattr(constraint, "lower_bound", -np.inf),
-            getattr(constraint, "upper_bound", np.inf),
-        )
+        low = getattr(constraint, "lower_bound", -np.inf)
+        high = getattr(constraint, "upper_bound", np.inf)
         if constraint.event_dim == 0:
             yield ("crossed", name, detail), any_unmasked((value < low) | (value > high), 0, masks)
 

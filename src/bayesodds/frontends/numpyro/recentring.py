@@ -32,10 +32,8 @@ _HEAVY = (dist.Cauchy, dist.StudentT, dist.MultivariateStudentT)
 def _conditionals(base: Any, free: Array, centring: Centring) -> tuple[Array, Array]:
     """Return a multivariate normal's locations and scales, each given the earlier components."""
     lower = base.scale_tril
-    scale, location = (
-        jnp.diagonal(lower, axis1=-2, axis2=-1),
-        jnp.broadcast_to(base.loc, free.shape),
-    )
+    scale = jnp.diagonal(lower, axis1=-2, axis2=-1)
+    location = jnp.broadcast_to(base.loc, free.shape)
     if free.shape[-1] > _MOST_UNROLLED:
         # Each standardised value is linear in those before it.
         shift, slope = centring.affine(location, scale)
@@ -130,10 +128,8 @@ def place_centred(
     moves, heavy = slope * free, type(base) in _HEAVY
     if heavy:
         angle = jnp.where(active, moves, 0.0) / TAIL_ONSET
-        moves, slope = (
-            jnp.where(active, TAIL_ONSET * jnp.sinh(angle), moves),
-            slope * jnp.cosh(angle),
-        )
+        moves = jnp.where(active, TAIL_ONSET * jnp.sinh(angle), moves)
+        slope = slope * jnp.cosh(angle)
     standard = shift + moves
     value, log_density, log_jacobian = place(fn, origin + unit * standard)
     event_axes = tuple(range(-fn.event_dim, 0))

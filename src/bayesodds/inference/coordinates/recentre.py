@@ -48,11 +48,9 @@ def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Float
     widths = mode.widths
     steps = np.diag(widths)[active]
     points = np.concatenate([mode.centre - steps, mode.centre + steps, mode.centre[None]])
-    (prior, likelihood, _), widths, centre = (
-        target.log_parts(points),
-        widths[active],
-        mode.centre[active],
-    )
+    prior, likelihood, _ = target.log_parts(points)
+    widths = widths[active]
+    centre = mode.centre[active]
 
     def differences(values: Floats) -> tuple[Floats, Floats]:
         below, above = (values[:-1] - values[-1]).reshape(2, -1)

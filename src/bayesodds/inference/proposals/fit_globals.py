@@ -44,10 +44,8 @@ def _maximise(
 
 def compile_ahead(count: int) -> None:
     sizes = len(features_of(count).last), features_of(count).scale_count
-    bases, masks = (
-        (np.zeros((_ROWS, n)) for n in sizes),
-        (np.zeros((n, count), bool) for n in sizes),
-    )
+    bases = (np.zeros((_ROWS, n)) for n in sizes)
+    masks = (np.zeros((n, count), bool) for n in sizes)
     _maximise.ahead(np.zeros((_ROWS, count)), np.zeros(_ROWS), (*bases,), (*masks,), np.float64(1))
 
 

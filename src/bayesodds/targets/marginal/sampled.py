@@ -161,10 +161,8 @@ class SampledIntegral(NamedTuple):
         if not self.shared:
             return proposal
         # The groups' volumes move the shared effects off the joint mode. One Newton step follows.
-        fixed, still = (
-            self.conditional.given(jax.lax.stop_gradient(globals_)),
-            jax.lax.stop_gradient(proposal),
-        )
+        fixed = self.conditional.given(jax.lax.stop_gradient(globals_))
+        still = jax.lax.stop_gradient(proposal)
         shift = jax.grad(lambda shift: self._smooth(fixed, still._replace(shift=shift)))(
             still.shift
         )
@@ -213,10 +211,8 @@ class SampledIntegral(NamedTuple):
         seed = jnp.where(rule.seed > 0, _seed_from(globals_) + rule.seed, 0)
         normals, log_weight = jnp.zeros(0), -self.groups.count * jnp.log(CHUNK * rule.chunks * 1.0)
         if self.shared:
-            turn, generators = (
-                jnp.asarray(lattices.turns())[number],
-                self.generators[-self.shared :],
-            )
+            turn = jnp.asarray(lattices.turns())[number]
+            generators = self.generators[-self.shared :]
             normals = _nodes(lattices.table(0.0), turn, generators, ~seed).nodes * (
                 rule.replicates > 0
             )
