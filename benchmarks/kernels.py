@@ -130,7 +130,7 @@ def temperings(problem: Problem, truth: float) -> dict[str, Callable[[int], Any]
     def theirs(seed: int) -> float:
         log_z, key = np.zeros(4), jax.random.key(seed)
         for run in range(len(log_z)):
-            state = blackjax.tempered_smc.init(target.prior_draws(1024, problem.rng)[0])
+            state = blackjax.tempered_smc.init(target.prior_draws(1024, problem.rng))
             while state[-1] < 1:  # the power
                 key, own = jax.random.split(key)
                 state, info = advance(own, state)

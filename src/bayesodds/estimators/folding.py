@@ -22,7 +22,7 @@ def on_one_labelling(problem: Problem, method: Callable[[Problem], Evidence]) ->
     if not candidate_axes(target) or len(known) < len(target.layout.latents):
         return None
     near = mode.centre + rng.normal(size=(256, target.dim)) @ mode.factor.T
-    points = np.concatenate([near[:_PROBES], target.prior_draws(_PROBES, rng)[0]])
+    points = np.concatenate([near[:_PROBES], target.prior_draws(_PROBES, rng)])
     points = points[
         np.isfinite(target.log_joints(points)) & ~target.layout.near_bounds(points, 12.0)
     ]

@@ -35,7 +35,7 @@ class Hints:
             raise InputError('starts must be a list of dicts, as in [{"period": 4.2}].')
         if not 0 < len(starts) <= MAX_STARTS:
             raise InputError(f"starts has {len(starts):,} points. Give 1 to {MAX_STARTS:,}.")
-        drawn = target.prior_draws(_FILLINGS, np.random.default_rng(0))[0]
+        drawn = target.prior_draws(_FILLINGS, np.random.default_rng(0))
         values = target.constrain(drawn, latents_only=True)
         flatten = flattener(model, target.layout)
         points = []

@@ -25,7 +25,7 @@ def estimate(problem: Problem) -> Evidence:
     while True:
         blocks = [log_weights]
         for _ in range(max(len(log_weights) // _BLOCK, 2)):
-            points, _ = target.prior_draws(_BLOCK, problem.rng)
+            points = target.prior_draws(_BLOCK, problem.rng)
             blocks.append(target.log_parts(points)[1])
             reservoir.add(points, blocks[-1])
         log_weights = np.concatenate(blocks)

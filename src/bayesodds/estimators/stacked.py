@@ -89,7 +89,7 @@ class Stacked:
         self._kinds = [_as_it_is, _as_transport]  # of proposal, cheapest first
         marginal = isinstance(pilot, MarginalProblem)
         count, self._draws = (_POOL // 4, _FIRST_DRAWS // 4) if marginal else (_POOL, _FIRST_DRAWS)
-        pool = landscape.convert(pilot.prior_sampler(landscape.written)(count, rng)[0])
+        pool = landscape.convert(pilot.prior_sampler(landscape.written)(count, rng))
         self._pool = np.where(np.isfinite(pool), pool, self._mode.centre)
         self._log_prior = self._target.log_parts(self._pool)[0]
         point = self._mode.centre

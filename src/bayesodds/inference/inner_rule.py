@@ -176,7 +176,7 @@ def choose_rule(marginal: Marginal, points: Points, rng: np.random.Generator) ->
         if integral.shared
         else _Choice(spread, nodes, 1)
     )
-    starts = marginal.whole.prior_draws(_STARTS, rng)[0][:, marginal.coordinates]
+    starts = marginal.whole.prior_draws(_STARTS, rng)[:, marginal.coordinates]
     starts = np.vstack([np.nan_to_num(starts), -home.point])
     reach = max(_NEAR, -np.quantile(lattices.table(spread).nodes, 1e-3))
     for some in np.array_split(starts, max(starts.size // 2**22, 1)):

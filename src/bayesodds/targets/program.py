@@ -6,7 +6,7 @@ lambda or given other numbers reuses its code, and one whose globals changed nev
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -150,17 +150,48 @@ class Program:
     def __call__(self, *arguments: Any) -> Any:
         return jax.tree.unflatten(self.code.outputs, self._run(self.code.jaxpr, arguments))
 
+    @property
+    def _outputs(self) -> Any:
+        return jax.tree.unflatten(self.code.outputs, self.code.jaxpr.outvars)
+
+    @property
+    def shapes(self) -> Any:
+        """Of the results."""
+        return jax.tree.map(
+            lambda result: jax.ShapeDtypeStruct(result.aval.shape, result.aval.dtype), self._outputs
+        )
+
+    def _piece(self, equations: list[Any], outputs: list[Any], given: Sequence[Any] = ()) -> Any:
+        """Return code that has only these equations, and takes the `given` values as well."""
+        jaxpr = self.code.jaxpr
+        unnamed = jaxpr.debug_info._replace(arg_names=None, result_paths=None)
+        inputs = [*jaxpr.invars, *given]
+        return jaxpr.replace(eqns=equations, invars=inputs, outvars=outputs, debug_info=unnamed)
+
     def part(self, pick: Callable[[Any], Any], *arguments: Any) -> Any:
         """Return `pick(self(*arguments))`, without the time to trace what that does not need."""
-        jaxpr = self.code.jaxpr
-        outputs, structure = jax.tree.flatten(
-            pick(jax.tree.unflatten(self.code.outputs, jaxpr.outvars))
-        )
-        unnamed = jaxpr.debug_info._replace(result_paths=None)
-        needed = jaxpr.replace(
-            eqns=_needed_for(jaxpr, outputs), outvars=outputs, debug_info=unnamed
-        )
+        outputs, structure = jax.tree.flatten(pick(self._outputs))
+        needed = self._piece(_needed_for(self.code.jaxpr, outputs), outputs)
         return jax.tree.unflatten(structure, self._run(needed, arguments))
+
+    def in_two_steps(
+        self, pick: Callable[[Any], Any], *arguments: Any
+    ) -> tuple[Any, Callable[[], Any]]:
+        """Return that part, and a function that does the remaining work and returns all results."""
+        jaxpr, (picked, structure) = self.code.jaxpr, jax.tree.flatten(pick(self._outputs))
+        early = _needed_for(jaxpr, picked)
+        done = {*map(id, early)}
+        late = [one for one in _needed_for(jaxpr, jaxpr.outvars) if id(one) not in done]
+        read = {*map(id, jaxpr.outvars), *(id(v) for one in late for v in one.invars)}
+        passed = [v for one in early for v in one.outvars if id(v) in read]
+        values = self._run(self._piece(early, [*picked, *passed]), arguments)
+
+        def finish() -> Any:
+            rest = self._piece(late, jaxpr.outvars, passed)
+            results = self._run(rest, (arguments, values[len(picked) :]))
+            return jax.tree.unflatten(self.code.outputs, results)
+
+        return jax.tree.unflatten(structure, values[: len(picked)]), finish
 
     def measure(self) -> Size:
         """Work that no output needs is left out, as the compiler drops it too."""

@@ -16,7 +16,7 @@ _PROBES = 8
 def _readings(target: Target) -> dict[str, Floats]:
     """Return the density and the sites' values at some fixed points."""
     rng = np.random.default_rng(0)
-    drawn = target.prior_draws(_PROBES, rng)[0]
+    drawn = target.prior_draws(_PROBES, rng)
     points = np.concatenate([drawn, rng.normal(size=drawn.shape)])
     return target.constrain(points) | {"": target.log_joints(points)}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
 import jax
@@ -28,7 +28,7 @@ MAX_ARRAY_SIZE = 200_000_000
 LEAST_LOCALS = 12  # fewer are not worth the search for a structure, or integrating out
 _CALL_NANOSECONDS = 2e6
 _STATIC = {"static": True}
-Draw = Callable[[int, np.random.Generator], tuple[Floats, Findings]]  # as `Target.prior_draws`
+Draw = Callable[[int, np.random.Generator], Floats]  # as `Target.prior_draws`
 
 
 class LogDensity(Protocol):
@@ -170,7 +170,7 @@ class Target:
 
     def compile_first_calls(self) -> None:
         """Start to compile what checking the model calls."""
-        _prior_draws.ahead(self, np.zeros(self._prior_batch, np.int64))
+        _prior_draws.ahead(self, np.True_, np.zeros(self._prior_batch, np.int64))
         _log_joints.ahead(self, np.zeros((self.rows, self.dim)))
         if self.may_cancel and self.dim:
             _rounding_errors.ahead(self, np.zeros((self._rounding_batch, self.dim)))
@@ -269,10 +269,17 @@ class Target:
                 "Put the likelihood inside the plate, or sum them out by hand."
             )
 
-    def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
-        """Return flat prior draws, in the coordinates as written, and what is invalid at each."""
+    def _draw(self, count: int, rng: np.random.Generator, check: bool) -> tuple[Floats, Findings]:
         seeds = rng.integers(2**63, size=count)
-        return in_batches(partial(_prior_draws, self), seeds, self._prior_batch)
+        return in_batches(partial(_prior_draws, self, np.bool_(check)), seeds, self._prior_batch)
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return flat prior draws, in the coordinates as written."""
+        return self._draw(count, rng, check=False)[0]
+
+    def checked_prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
+        """Also return what is invalid at each draw, which takes an evaluation of the likelihood."""
+        return self._draw(count, rng, check=True)
 
 
 @compiled("full")
@@ -320,8 +327,16 @@ def _rounding_errors(target: Target, points: Rows) -> tuple[Array, Array]:
 
 
 @compiled("quick")
-def _prior_draws(target: Target, seeds: Array) -> tuple[Array, Findings]:
-    return jax.vmap(partial(target.forwards, target.arguments))(seeds)
+def _prior_draws(target: Target, check: Array, seeds: Array) -> tuple[Array, Findings]:
+    """One program serves with and without the check, as a prior's sampler is slow to compile."""
+
+    unchecked = jax.tree.map(jnp.zeros_like, target.forwards.shapes[1])
+
+    def draw(seed: Array) -> tuple[Array, Findings]:
+        point, finish = target.forwards.in_two_steps(itemgetter(0), target.arguments, seed)
+        return point, jax.lax.cond(check, lambda: finish()[1], lambda: unchecked)
+
+    return jax.vmap(draw)(seeds)
 
 
 @compiled("least")

@@ -43,7 +43,7 @@ def _check_draws(target: Target, problem: Problem, what: str) -> None:
     """The sampler is right only if the draws follow the density."""
     if not target.layout.can_draw_prior:
         raise NotApplicableError(f"The {what} cannot be sampled. Use the automatic pseudo-prior.")
-    points, findings = target.prior_draws(_PROBES, problem.rng)
+    points, findings = target.checked_prior_draws(_PROBES, problem.rng)
     raise_findings(findings, tuple(site.name for site in target.layout.latents), possible=True)
     rounded = (np.diff(np.sort(points, axis=0), axis=0) == 0).mean(axis=0) > 0.002
     for name in target.layout.by_coordinate("name")[rounded]:
@@ -57,7 +57,7 @@ def _true_prior(problem: Problem) -> PseudoPrior:
     _check_draws(problem.target, problem, "prior")
 
     def draw(count: int, _: Fit | None) -> Floats:
-        return problem.landscape.convert(problem.target.prior_draws(count, problem.rng)[0])
+        return problem.landscape.convert(problem.target.prior_draws(count, problem.rng))
 
     return PseudoPrior(draw, Partial(Target.log_prior))
 
@@ -81,7 +81,7 @@ def _prior_of(other: BoundModel, problem: Problem) -> PseudoPrior:
     flatten = flattener(problem.model, target.layout)
 
     def draw_as_written(count: int) -> Floats:
-        values = guide.constrain(guide.prior_draws(count, problem.rng)[0], latents_only=True)
+        values = guide.constrain(guide.prior_draws(count, problem.rng), latents_only=True)
         points = flatten.rows(values)
         for name, again in target.constrain(points, latents_only=True).items():
             kept = np.isclose(again, values[name], rtol=1e-6, atol=1e-12)

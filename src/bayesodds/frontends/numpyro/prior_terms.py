@@ -117,7 +117,7 @@ def prior_factors(bound: BoundModel, target: Target) -> list[str]:
         return []
     count, given = min(_DRAWS, max(int(1e9 / target.cost), 64)), {}
     if layout.latents:
-        points = target.prior_draws(count, np.random.default_rng(0))[0]
+        points = target.prior_draws(count, np.random.default_rng(0))
         given = target.constrain(points, latents_only=True)
     terms = Terms(bound, given, count)
     observed = [name for name, _ in layout.observed if name not in bound.edits.pinned]

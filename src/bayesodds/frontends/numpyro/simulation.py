@@ -114,7 +114,7 @@ def prior_draws(bound: BoundModel, count: int, rng: np.random.Generator) -> dict
     target = kept or as_fitted(bound)
     count = target.layout.affordable(count)
     if plain and target.dim and target.layout.can_draw_prior and not target.layout.discrete:
-        return target.constrain(target.prior_draws(count, rng)[0])  # compiled already
+        return target.constrain(target.prior_draws(count, rng))  # compiled already
     if kept is not None:
         as_fitted(bound)
     # These sites give the others another prior than the one that they are drawn from.

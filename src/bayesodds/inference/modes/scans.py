@@ -25,7 +25,7 @@ def draw_pools(
     Outside its own small basin, a narrow part of a mixture leaves no trace. So those get more.
     """
     for _ in range(_MIXTURE_POOLS if target.layout.mixes else 1):
-        points = (draw or target.prior_draws)(effort_for(target).pool, rng)[0]
+        points = (draw or target.prior_draws)(effort_for(target).pool, rng)
         yield points[np.isfinite(points).all(axis=1)]
 
 

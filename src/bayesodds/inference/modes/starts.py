@@ -8,7 +8,7 @@ from bayesodds.errors import ModelError
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
-from bayesodds.targets.findings import raise_findings
+from bayesodds.targets.findings import Findings, raise_findings
 from bayesodds.targets.indices import check_indices
 from bayesodds.targets.target import Draw, Target
 
@@ -43,7 +43,11 @@ def find_starts(target: Target, rng: np.random.Generator, draw: Draw | None = No
     count = int(
         np.clip(_MOST_NUMBERS // max(target.dim, 1), _LEAST_DRAWS, effort_for(target).draws)
     )
-    prior, findings = (draw or target.prior_draws)(count, rng)
+    findings: Findings = {}
+    if target.marginal:  # the whole target has been checked
+        prior = (draw or target.prior_draws)(count, rng)
+    else:
+        prior, findings = target.checked_prior_draws(count, rng)
     # Draws of a vague prior overflow, so points round the origin are tried too.
     radii = np.resize([2.0, 2.0, 2.0, 0.5, 2.0, 0.01, 2.0, 20.0], (count // 2, 1))
     box = radii * rng.uniform(-1, 1, (count // 2, target.dim))

@@ -43,14 +43,14 @@ class Particles:
         self.stages, self.evaluations = list[Stage](), 0.0
 
     def _prior(self, count: int) -> Floats:
-        points = self._written.prior_draws(count, self._rng)[0]
+        points = self._written.prior_draws(count, self._rng)
         return self._landscape.convert(points, jax.device_get(self._path).centring(0.0, np))
 
     def tune(self, budget: float, report: Callable[[str], None]) -> None:
         count = max(_PILOT_PARTICLES, 2 ** int(np.ceil(np.log2(4 * self._written.dim))))
         if budget < count * _LEAST_PILOT_WORK:
             raise StuckError("the model is too large for it, within the work budget")
-        points = self._written.prior_draws(count, self._rng)[0]
+        points = self._written.prior_draws(count, self._rng)
         # Coordinates that move would drag particles out of other modes, or miss mass at an edge.
         walled = np.isneginf(self._written.log_joints(points))
         walled &= ~self._written.layout.near_bounds(points)

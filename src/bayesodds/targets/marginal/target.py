@@ -169,11 +169,11 @@ class Marginal:
     def is_global(self) -> np.ndarray:
         return ~np.isin(np.arange(self.whole.dim), self.coordinates)
 
-    def prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Points, Findings]:
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Points:
         """The whole target's sampler has been compiled, so it is the quicker unless it is large."""
         if count * self.whole.dim > _MOST_DRAWN:
             return self.target.prior_draws(count, rng)
-        return self.whole.prior_draws(count, rng)[0][:, self.is_global], {}
+        return self.whole.prior_draws(count, rng)[:, self.is_global]
 
     def _lifting(self, count: int) -> tuple[tuple[Any, ...], int]:
         size = min(self.target.batch, self.target.rows, batch_size(count * self.whole.dim))
