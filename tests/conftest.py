@@ -4,12 +4,11 @@ import os
 import jax
 import quiet  # noqa: F401
 from counting import compiled  # noqa: F401
-from folders import a_cache_for_subprocesses, in_an_empty_folder  # noqa: F401
+from folders import a_shared_cache, in_an_empty_folder  # noqa: F401
 from hypothesis import settings
 
 from bayesodds.comparison.product_space import sampler
 from bayesodds.frontends.numpyro import traced_function
-from bayesodds.inference.modes import laplace
 from bayesodds.targets import target
 
 # Compiling is most of the suite's time.
@@ -18,7 +17,7 @@ os.environ.setdefault(
 )
 # Each of these compiles anew for every small model, and then hardly runs.
 for function in (
-    *(laplace.climb, traced_function._rows, sampler._run_block, sampler._locate),
+    *(traced_function._rows, sampler._run_block, sampler._locate),
     *(target._prior_draws, target._log_parts),
 ):
     function.effort = "least"

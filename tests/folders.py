@@ -2,13 +2,20 @@
 
 import os
 
+import jax
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 
 @pytest.fixture(scope="session", autouse=True)
-def a_cache_for_subprocesses(tmp_path_factory):
-    """The command line would otherwise fill the user's own."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
+def a_shared_cache(tmp_path_factory, worker_id):
+    """Of compiled code, for this run's workers. The command line would fill the user's own."""
+    own = tmp_path_factory.getbasetemp()
+    folder = str((own if worker_id == "master" else own.parent) / "compiled")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    compilation_cache.reset_cache()
 
 
 @pytest.fixture

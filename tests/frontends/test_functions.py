@@ -13,6 +13,9 @@ from helpers import assert_right
 from scipy import special, stats
 
 import bayesodds as bo
+from bayesodds.frontends.binding import bind
+from bayesodds.frontends.numpyro.build import build_target
+from bayesodds.numerics.scope import computing
 
 Y = np.array([0.3, 1.9, 1.1, 0.8, 1.6, -0.2])
 
@@ -152,3 +155,16 @@ def test_rounded_draws_and_the_columns_that_r_writes():
     assert model.draws["p"] == pytest.approx(p.reshape(2, 200, 3), abs=1e-4)
     with pytest.raises(bo.InputError, match="as if they were rounded"):
         bo.from_draws({"p": p[:, 0].round(1)}, lambda p: 0.0, {"p": (0, 1)})
+
+
+def test_a_prior_draw_costs_no_call_unless_it_is_checked():
+    calls = []
+    model = bo.from_likelihood(lambda mean: calls.append(mean) or 0.0, {"mean": dist.Normal()})
+    with computing():
+        target = build_target(bind(model, {}))
+        calls.clear()
+        plain = target.prior_draws(256, np.random.default_rng(0))
+        assert not calls
+        checked, _ = target.checked_prior_draws(256, np.random.default_rng(0))
+    np.testing.assert_array_equal(checked, plain)
+    np.testing.assert_array_equal(calls, plain[:, 0])

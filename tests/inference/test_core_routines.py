@@ -16,7 +16,7 @@ from bayesodds.inference.bridge_equation import solve_bridge
 from bayesodds.inference.diagnostics import array_statistics, pareto_k, replicate_error, worst_r_hat
 from bayesodds.inference.importance_sampling import UNEVEN, Weighed, adapt, judge, sample
 from bayesodds.inference.many_targets import ManyTargets
-from bayesodds.inference.optimise import minimise
+from bayesodds.inference.optimise import minimise, minimise_each
 from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.proposals.protocol import Scored, push
 from bayesodds.inference.proposals.tails import Tails
@@ -49,6 +49,20 @@ def test_the_optimiser_follows_rosenbrocks_valley_from_many_starts_at_once():
 def test_the_optimiser_backs_off_from_where_the_loss_is_not_finite():
     end, _ = minimise(lambda x: (x - 0.01 * jnp.log(x)).sum(), jnp.array([0.5]), 200, 1e-14)
     np.testing.assert_allclose(end, 0.01, rtol=1e-4)
+
+
+@pytest.mark.parametrize("steps", [2, 5, 14])
+def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
+    def loss(x):  # it has slopes of negative curvature, and no value past a wall
+        return jnp.log1p((x - 1) ** 2) @ jnp.arange(1.0, 4) + x[0] * x[1] / 9 - jnp.log(5 - x[2])
+
+    def losses(_, points):
+        return jax.device_get(jax.vmap(jax.value_and_grad(loss))(points))
+
+    starts = np.random.default_rng(0).uniform(-6, 4, (16, 3))
+    expected = jax.vmap(lambda start: minimise(loss, start, steps, 1e-3))(starts)
+    for ours, theirs in zip(minimise_each(losses, starts, steps, 1e-3), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
 def bridge_between_normals(seed, shift=0.0):

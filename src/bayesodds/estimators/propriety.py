@@ -8,7 +8,7 @@ import numpy as np
 from bayesodds.errors import ModelError
 from bayesodds.estimators.marginalised import marginal_problems
 from bayesodds.estimators.problem import MAX_DIM, Problem
-from bayesodds.inference.modes.catalogue import batch_of_starts
+from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.laplace import no_slack, one_lap
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.numerics.weights import Floats
@@ -109,7 +109,7 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     target, mode = problem.landscape.target, problem.landscape.modes.found[0]
     _refuse_floors(target, mode, axes)
     walks = np.array([(axis, sign) for axis in axes for sign in (-1, 1)])
-    size = batch_of_starts(target)
+    size = effort_for(target).starts
     with np.errstate(all="ignore"):
         for first in range(0, len(walks), size):
             some, signs = np.resize(walks[first : first + size], (size, 2)).T

@@ -5,8 +5,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesodds.inference.modes import laplace
-from bayesodds.inference.modes.catalogue import batch_of_starts
 from bayesodds.inference.proposals import fit_globals, transport
 from bayesodds.inference.proposals.parts import global_count
 from bayesodds.numerics.compiling import import_while_waiting
@@ -36,7 +34,6 @@ def before_checks(target: Target, method: str) -> None:
 def after_checks(target: Target, method: str) -> None:
     if not target.dim or method == "exact" or not _is_new(jax.tree.structure(target), method):
         return
-    laplace.compile_ahead(target, batch_of_starts(target))
     target.compile_later_calls()
     if _needs_a_proposal(target, method):
         transport.compile_ahead(target.layout)

@@ -154,9 +154,11 @@ class Target:
         """Return those fields of the `Density`, unguarded."""
         return self.density.part(attrgetter(*names), self.arguments, self.centring, point)
 
-    def log_joint(self, point: Point) -> Scalar:
-        value = self.at(point).log_joint if self.guarded else self.parts(point, "log_joint")
-        return zero_if_nan(value)
+    def log_joint(self, point: Point, slack: Array | None = None) -> Scalar:
+        """`slack` is the share of each site's log prior to leave out."""
+        names = ("log_joint",) if slack is None else ("log_joint", "site_priors")
+        found = attrgetter(*names)(self.at(point)) if self.guarded else self.parts(point, *names)
+        return zero_if_nan(found if slack is None else found[0] - (slack * found[1]).sum())
 
     def log_prior(self, point: Point) -> Scalar:
         return zero_if_nan(self.parts(point, "log_prior"))
@@ -176,27 +178,28 @@ class Target:
             _rounding_errors.ahead(self, np.zeros((self._rounding_batch, self.dim)))
 
     def compile_later_calls(self) -> None:
-        _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
+        _scores.ahead(self, self._with_slack(np.zeros((self._small_batch, self.dim))))
         _values.ahead(self, np.zeros((self.batch, self.dim)))
 
     def compile_marginal(self, gradient: bool) -> None:
         _log_joints.ahead(self, np.zeros((self.rows, self.dim)))
         if gradient:
-            _scores.ahead(self, np.zeros((self._small_batch, self.dim)))
+            _scores.ahead(self, self._with_slack(np.zeros((self._small_batch, self.dim))))
+
+    def _worth_a_call(self, most: int) -> int:
+        """Return how many points hide the cost of a call. A GPU takes a hundred as fast as one."""
+        room = _CALL_NANOSECONDS * (1 if on_a_cpu() else 256)
+        return 2 ** int(np.log2(np.clip(room / self.cost, 1, most)))
 
     @property
     def rows(self) -> int:
         """Points in one call. Many of a marginal target's calls have few, and the rest is waste."""
-        if not self.marginal:
-            return self.batch
-        # A GPU takes about as long for a hundred as for one.
-        room = _CALL_NANOSECONDS * (1 if on_a_cpu() else 256)
-        return 2 ** int(np.log2(np.clip(room / self.cost, 1, 256)))
+        return self._worth_a_call(256) if self.marginal else self.batch
 
     @property
     def _small_batch(self) -> int:
-        # The search of a marginal target asks for one gradient or four at a time.
-        return max(self.rows // 8, 1) if self.marginal else min(self.batch, 256)
+        """For gradients. A search asks for 128 at most, and of a marginal target for four."""
+        return max(self.rows // 8, 1) if self.marginal else self._worth_a_call(min(self.batch, 128))
 
     @property
     def _light_batch(self) -> int:
@@ -209,7 +212,7 @@ class Target:
 
     @property
     def _rounding_batch(self) -> int:
-        return max(self._small_batch // 4, 1)
+        return max(self._small_batch // 2, 1)
 
     def log_joints(self, points: Points) -> Floats:
         return in_batches(partial(_log_joints, self), points, self.rows, self.marginal)
@@ -222,9 +225,17 @@ class Target:
             return prior, rest, np.zeros(len(points))
         return in_batches(partial(_log_parts, self), points, self.batch)
 
-    def scores(self, points: Points) -> tuple[Floats, Floats]:
-        """Return the log joint and its gradient."""
-        return in_batches(partial(_scores, self), points, self._small_batch, self.marginal)
+    def _with_slack(self, points: Points, slack: Floats | None = None) -> tuple[Points, Any]:
+        """One program serves with and without slack, which a marginal target never takes."""
+        if slack is None and not self.marginal:
+            slack = np.zeros((len(points), len(self.layout.latents)))
+        return points, slack
+
+    def scores(self, points: Points, slack: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the log joint and its gradient. Each point may have its own `slack`."""
+        rows, size = self._with_slack(points, slack), self._small_batch
+        slow = self.marginal or size * self.cost > _CALL_NANOSECONDS / 2
+        return in_batches(partial(_scores, self), rows, size, spread=slow)
 
     def prior_scores(self, points: Points, shares: Floats) -> tuple[Floats, Floats]:
         """Return the sum of these shares of the sites' log priors, and its gradient."""
@@ -310,8 +321,8 @@ def _prior_scores(target: Target, shares: Array, points: Rows) -> tuple[Array, A
 
 
 @compiled("full")
-def _scores(target: Target, points: Rows) -> tuple[Array, Array]:
-    return target.map(jax.value_and_grad(target.log_joint), points)
+def _scores(target: Target, rows: tuple[Rows, Array | None]) -> tuple[Array, Array]:
+    return target.map(jax.value_and_grad(target.log_joint), *rows)
 
 
 @compiled("least")

@@ -70,18 +70,11 @@ def alike(widths: Points, others: Floats) -> bool:
     return bool(abs(np.log(widths / others).mean()) < 0.7)
 
 
-def batch_of_starts(target: Target) -> int:
-    """Return how many starts climb in lock step. That costs time, and changes no finding."""
-    if target.marginal:
-        return effort_for(target).starts
-    return ROUND if target.cost < 1e5 and target.dim <= 30 else 8
-
-
 class Catalogue:
     """`modes` has them all, heaviest first."""
 
     def __init__(self, target: Target) -> None:
-        self.target, self.modes, self.batch = target, list[Mode](), batch_of_starts(target)
+        self.target, self.modes, self.batch = target, list[Mode](), effort_for(target).starts
 
     @property
     def found(self) -> list[Mode]:

@@ -62,7 +62,7 @@ def starts_above_every_mode(known: Catalogue, starts: Starts, _: Iterable[Points
 def under_tempered_priors(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:
     """Precise data far in the prior's tail have a mode that no prior draw leads to."""
     target = known.target
-    shape = min(known.batch, effort_for(target).tempered), target.dim
+    shape = effort_for(target).tempered, target.dim
     if len(starts.points) == 1:  # a single start is a known mode, in new coordinates
         return Start(starts.points[:0], 1.0, 1.0)
     centres = np.resize([mode.centre for mode in known.found], shape)

@@ -1,59 +1,54 @@
-"""Optimise from many points at once, and take the Laplace approximation at each optimum.
+"""Optimise the smoothed density from many points, and take the Laplace approximation at each."""
 
-The density is smoothed first: we maximise its mean over four points round a centre, plus the
-log volume they span. Unlike the joint mode, that optimum stays in the bulk of a hierarchical
-posterior, and it exists for kinked and flat densities.
-"""
-
+from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Float
 
 from bayesodds.inference.modes import quasi_newton
-from bayesodds.inference.modes.mode import Mode, corners
-from bayesodds.inference.optimise import minimise
+from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.modes.smoothing import CORNER_COUNT, LAP_STEPS, LAP_TOLERANCE, smoothed
+from bayesodds.inference.optimise import minimise_each
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
-from bayesodds.numerics.arrays import Point, Points, Rows
-from bayesodds.numerics.compiling import compiled
+from bayesodds.numerics.arrays import Points, Square
 from bayesodds.numerics.weights import Floats
-from bayesodds.targets.target import Target, zero_if_nan
+from bayesodds.targets.target import Target
 
 MOST_PROBED = 32  # axes
-CORNER_COUNT = 4
 
 
-@compiled("quick")
+@np.errstate(all="ignore")
 def climb(
-    target: Target, metric: Array, centres: Rows, log_widths: Array, scales: Array, slack: Array
-) -> tuple[Array, Array, Array]:
+    target: Target,
+    metric: Square,
+    centres: Points,
+    log_widths: Points,
+    scales: Points,
+    slack: Floats,
+) -> tuple[Points, Points, Floats]:
     """Improve each start for a few steps, in units of its `scales` times the shared `metric`.
 
     `slack`, shaped (start, site), is the share of each latent's log prior that is left out.
+    The steps are taken on the host, as their loop would take longer to compile than any model.
     """
-    signs = corners(target.dim)
+    given = centres, log_widths, scales, slack
+    keys = [row.tobytes() for row in np.hstack(given)]
+    distinct, copies = np.unique([*map(keys.index, keys)], return_inverse=True)
+    centres, log_widths, scales, slack = (part[distinct] for part in given)
 
-    def climb_one(centre: Array, log_width: Array, scale: Array, left_out: Array) -> Any:
-        def height(point: Point) -> Array:
-            density = target.at(point)
-            return zero_if_nan(density.log_joint - (left_out * density.site_priors).sum())
+    def unpack(runs: np.ndarray, steps: Points) -> tuple[Points, Points]:
+        moves, growth = steps[:, : target.dim], steps[:, target.dim :]
+        return centres[runs] + scales[runs] * (moves @ metric.T), log_widths[runs] + growth
 
-        def unpack(step: Array) -> tuple[Array, Array]:
-            move, growth = jnp.split(step, 2)
-            return centre + scale * (metric @ move), log_width + growth
+    def losses(runs: np.ndarray, steps: Points) -> tuple[Floats, Points]:
+        scores_at = partial(target.scores, slack=slack[runs].repeat(CORNER_COUNT, axis=0))
+        heights, along, outward = smoothed(scores_at, *unpack(runs, steps))
+        return -heights, -np.hstack([(along * scales[runs]) @ metric, outward])
 
-        def loss(step: Array) -> Array:
-            middle, log_size = unpack(step)
-            points = middle[None] + signs * jnp.exp(log_size)[None]
-            return -target.map(height, points).mean() - log_size.sum()
-
-        step, value = minimise(loss, jnp.zeros(2 * target.dim), most_steps=40, tolerance=1e-3)
-        return *unpack(step), -value
-
-    return target.map(climb_one, centres, log_widths, scales, slack, evaluations=CORNER_COUNT)
+    starts = np.zeros((len(distinct), 2 * target.dim))
+    steps, values = minimise_each(losses, starts, LAP_STEPS, LAP_TOLERANCE)
+    return *unpack(copies, steps[copies]), -values[copies]
 
 
 def one_lap(target: Target, *given: Any) -> tuple[Floats, Floats, Floats]:
@@ -63,11 +58,6 @@ def one_lap(target: Target, *given: Any) -> tuple[Floats, Floats, Floats]:
 
 def no_slack(target: Target, *starts: int) -> Floats:
     return np.zeros((*starts, len(target.layout.latents)))
-
-
-def compile_ahead(target: Target, starts: int) -> None:
-    state = np.zeros((3, starts, target.dim))
-    climb.ahead(target, np.eye(target.dim), *state, no_slack(target, starts))
 
 
 def profile(target: Target, points: Points, widths: Points, axis: int, batch: int) -> Floats:
@@ -133,9 +123,8 @@ def converge(
     heights = np.full(len(points), -np.inf)
     for lap in range(16):
         before = heights
-        centres, log_widths, heights = jax.device_get(
-            one_lap(target, metric, centres, log_widths, scales, no_slack(target, len(points)))
-        )
+        slack = no_slack(target, len(points))
+        centres, log_widths, heights = one_lap(target, metric, centres, log_widths, scales, slack)
         if not np.isfinite(heights).any():
             break
         # A steep start can shrink a width until it moves nothing, and the climb would stall.

@@ -48,13 +48,6 @@ class Modes:
     left_out: float = 0.0
 
 
-def corners(dim: int) -> Floats:
-    """Return the signs of the four points over which a density is smoothed."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], dim)
-    flipped = signs * np.resize([1.0, -1.0], dim)
-    return np.stack([signs, -signs, flipped, -flipped])
-
-
 def nearest_modes(modes: list[Mode], points: Points) -> np.ndarray:
     """Return the index of the mode whose Gaussian is highest at each point."""
     depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesodds.inference.modes.mode import corners
+from bayesodds.inference.modes.smoothing import smoothed
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square, Vector
 from bayesodds.numerics.weights import Floats
@@ -118,14 +118,12 @@ def _maximise(
 def _tempered(
     target: Target, slack: Floats, points: Points
 ) -> tuple[Floats, Callable[[Vector], Floats]]:
-    left_out = target.prior_scores(points, slack) if slack.any() else (0.0, 0.0)
+    prior, pull = target.prior_scores(points, slack) if slack.any() else (0.0, 0.0)
     if target.layout.few_globals:
         heights = target.log_joints(points)
-        return heights - left_out[
-            0
-        ], lambda widths: _differences(target, points, heights, widths) - left_out[1]
+        return heights - prior, lambda widths: _differences(target, points, heights, widths) - pull
     heights, scores = target.scores(points)
-    return heights - left_out[0], lambda _: scores - left_out[1]
+    return heights - prior, lambda _: scores - pull
 
 
 def _at_the_point(
@@ -140,11 +138,13 @@ def _smoothed(
 ) -> tuple[float, Callable[[Vector], Vector]]:
     """The objective of `laplace.climb`, for group-level parameters that remain."""
     centre, log_width = np.split(state, 2)
-    moves = corners(target.dim) * np.exp(log_width)
-    heights, function = _tempered(target, slack, centre + moves)
-    scores = function(np.exp(log_width))
-    slope = np.concatenate([scores.mean(axis=0), (scores * moves).mean(axis=0) + 1])
-    return float(heights.mean() + log_width.sum()), lambda _: slope
+
+    def scores_at(points: Points) -> tuple[Floats, Points]:
+        heights, function = _tempered(target, slack, points)
+        return heights, function(np.exp(log_width))
+
+    height, *slopes = smoothed(scores_at, centre, log_width)
+    return float(height), lambda _: np.concatenate(slopes)
 
 
 def _widths(target: Target, centre: Vector, widths: Vector) -> Vector:

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesodds.inference.modes.laplace import CORNER_COUNT, climb, gaussian_from_secants, no_slack
+from bayesodds.inference.modes.laplace import gaussian_from_secants, no_slack
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
 from bayesodds.inference.modes.quasi_newton import DIFFERENCE
 from bayesodds.inference.modes.scans import is_unexplained
+from bayesodds.inference.modes.smoothing import CORNER_COUNT, LAP_STEPS, LAP_TOLERANCE, corners
 from bayesodds.inference.optimise import minimise
 from bayesodds.inference.proposals.gaussian import Gaussian
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
@@ -69,21 +70,32 @@ class Optima(NamedTuple):
     ends: Floats
 
 
+def _smoothly(target: Target, centre: Point, log_width: Array, scale: Array, slack: Array) -> Any:
+    """Like `laplace.climb`, for one start."""
+
+    def unpack(step: Array) -> tuple[Array, Array]:
+        return centre + scale * step[: target.dim], log_width + step[target.dim :]
+
+    def loss(step: Array) -> Scalar:
+        middle, log_size = unpack(step)
+        points = middle[None] + corners(target.dim) * jnp.exp(log_size)[None]
+        return -target.map(partial(target.log_joint, slack=slack), points).mean() - log_size.sum()
+
+    step, value = minimise(loss, jnp.zeros(2 * target.dim), LAP_STEPS, LAP_TOLERANCE)
+    return *unpack(step), -value
+
+
+def _to_the_top(target: Target, centre: Point, _: Array, scale: Array, slack: Array) -> Any:
+    """With no funnel left there is no need to smooth, and the scales stay as they are."""
+    function = _differenced(target, partial(target.log_joint, slack=slack), scale)
+    step, value = minimise(lambda s: -function(centre + scale * s), 0 * centre, LAP_STEPS, 0.01)
+    return centre + scale * step, jnp.log(scale), -value
+
+
 def _climb(target: Target, *starts: Array) -> Any:
-    if not target.layout.few_globals:
-        return climb.function(target, np.eye(target.dim), *starts)
-
-    def to_the_top(centre: Point, log_width: Array, scale: Array, slack: Array) -> Any:
-        """With no funnel left there is no need to smooth, and the scales stay as they are."""
-
-        def height(point: Point) -> Scalar:
-            return target.log_joint(point) - slack @ target.parts(point, "site_priors")
-
-        function = _differenced(target, height, scale)
-        step, value = minimise(lambda s: -function(centre + scale * s), 0 * centre, 40, 0.01)
-        return centre + scale * step, jnp.log(scale), -value
-
-    return jax.lax.map(lambda start: to_the_top(*start), starts)
+    if target.layout.few_globals:
+        return jax.lax.map(lambda start: _to_the_top(target, *start), starts)
+    return target.map(partial(_smoothly, target), *starts, evaluations=CORNER_COUNT)
 
 
 def _lap(stack: Stack, centres: Points, *others: Floats) -> Any:
