@@ -4,8 +4,8 @@ import os
 import jax
 import quiet  # noqa: F401
 from counting import compiled  # noqa: F401
-from folders import a_shared_cache, in_an_empty_folder  # noqa: F401
 from hypothesis import settings
+from workers import a_shared_cache, in_an_empty_folder, one_blas_thread  # noqa: F401
 
 from bayesodds.comparison.product_space import sampler
 from bayesodds.frontends.numpyro import traced_function

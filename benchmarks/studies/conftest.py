@@ -1,3 +1,3 @@
 import quiet  # noqa: F401
 from counting import compiled  # noqa: F401
-from folders import a_shared_cache, in_an_empty_folder  # noqa: F401
+from workers import a_shared_cache, in_an_empty_folder, one_blas_thread  # noqa: F401

@@ -29,7 +29,7 @@ def test_what_is_compiled_ahead_is_what_gets_called(compiled):
     y = np.linspace(-1, 1, 13)
     assert_right(bo.evidence(model, {"y": y}), stats.norm.logpdf(y, 0, 2**0.5).sum())
     counts = Counter(details["fun_name"] for details in compiled)
-    assert counts["jit(climb)"] == 1
+    assert counts["jit(_scores)"] == 1
     assert max(counts.values()) == 1
 
 

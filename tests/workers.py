@@ -1,10 +1,11 @@
-"""Fixtures that keep tests and studies out of the user's folders."""
+"""Fixtures that keep tests and studies out of the user's folders, and out of each other's way."""
 
 import os
 
 import jax
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
+from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,6 +17,13 @@ def a_shared_cache(tmp_path_factory, worker_id):
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     compilation_cache.reset_cache()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """With a worker on each core, spinning threads slow the tests' own algebra a hundredfold."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture
