@@ -58,7 +58,9 @@ def pool(parts: Sequence[np.ndarray], owners: np.ndarray, rows: np.ndarray) -> n
     """Return the draws that `mix` chose."""
     pooled = np.empty((len(owners), *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts}))
     for model, part in enumerate(parts):
-        pooled[owners == model] = part[rows[owners == model]]
+        own = owners == model
+        chosen = rows[own]
+        pooled[own] = part[chosen]
     return pooled
 
 

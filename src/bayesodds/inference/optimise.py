@@ -93,7 +93,7 @@ def minimise(
 class _Memory(NamedTuple):
     """Like optax's: the last point and gradient, then pairs of their changes, oldest first."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     params: Floats
     updates: Floats
     pairs: Floats

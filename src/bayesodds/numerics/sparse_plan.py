@@ -80,7 +80,9 @@ def _locate(
     low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
     places = sparse + len(keys) + (high - sparse) * np.int64(dense) + low - sparse
     own = low < sparse
-    places[own] = sparse + np.searchsorted(keys, low[own] * (sparse + dense) + high[own])
+    wanted = low[own] * (sparse + dense) + high[own]
+    found = np.searchsorted(keys, wanted)
+    places[own] = sparse + found
     places = np.where(own & (low == high), low, places)
     return np.where(low < 0, sparse + len(keys) + dense**2, places).astype(np.int32)
 

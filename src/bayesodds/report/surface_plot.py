@@ -42,11 +42,9 @@ def _axis_label(coordinate: DataArray) -> str:
 
 def _edges(values: np.ndarray) -> np.ndarray:
     """Return the borders of the cells, halfway between the values as the axis shows them."""
-    middles = (
-        np.sqrt(values[1:] * values[:-1])
-        if _scale(values) == "log"
-        else (values[1:] + values[:-1]) / 2
-    )
+    left, right = values[:-1], values[1:]
+    product, total = left * right, left + right
+    middles = np.sqrt(product) if _scale(values) == "log" else total / 2
     return np.concatenate([values[:1], middles, values[-1:]])
 
 

@@ -131,7 +131,8 @@ class Linear(Family):
         shared = np.arange(len(top)) >= local
         if not likelihood.orthogonal and shared.sum() > 1:
             for k in np.flatnonzero(shared & (top > centres + _LARGE)):
-                start = np.where(shared, np.maximum(top, top[k]), top)
+                raised = np.maximum(top, top[k])
+                start = np.where(shared, raised, top)
                 start[k] = centres[k]
                 found.append(cubature.climb(log_f, start))
         if likelihood.data.blocks is not None and top[:local].max() > MOST_UNEVEN_LOG_G - 8:

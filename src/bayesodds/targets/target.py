@@ -157,6 +157,7 @@ class Target:
     def log_joint(self, point: Point, slack: Array | None = None) -> Scalar:
         """`slack` is the share of each site's log prior to leave out."""
         names = ("log_joint",) if slack is None else ("log_joint", "site_priors")
+        found: Any
         found = attrgetter(*names)(self.at(point)) if self.guarded else self.parts(point, *names)
         return zero_if_nan(found if slack is None else found[0] - (slack * found[1]).sum())
 

@@ -48,8 +48,13 @@ def from_given_points(points: Points, starts: Starts, target: Target) -> Start:
 
 def high_prior_draws(known: Catalogue, starts: Starts, pools: Iterable[Points]) -> Start:
     """Many more prior draws can be evaluated than optimised. Take those that no mode explains."""
-    odd = np.concatenate([pool[known.unexplained(pool)[:ROUND]] for pool in pools])
-    return with_long_steps(odd[known.unexplained(odd)][: effort_for(known.target).starts], starts)
+    highest = []
+    for pool in pools:
+        places = known.unexplained(pool)[:ROUND]
+        highest.append(pool[places])
+    odd = np.concatenate(highest)
+    places = known.unexplained(odd)[: effort_for(known.target).starts]
+    return with_long_steps(odd[places], starts)
 
 
 def starts_above_every_mode(known: Catalogue, starts: Starts, _: Iterable[Points]) -> Start:

@@ -48,7 +48,8 @@ class StudentMixture:
     def forms(self) -> Floats:
         """Each component's squared distance over its freedom, as coefficients of the monomials."""
         inverses = np.linalg.inv(self.roots)
-        maps = np.concatenate([inverses, -inverses @ self.centres[..., None]], axis=2)
+        offsets = -inverses @ self.centres[..., None]
+        maps = np.concatenate([inverses, offsets], axis=2)
         rows, columns = np.triu_indices(maps.shape[2])
         return ((maps.mT @ maps)[:, rows, columns] * (2 - (rows == columns))).T / _FREEDOM
 
