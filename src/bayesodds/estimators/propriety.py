@@ -2,7 +2,6 @@
 
 from typing import NoReturn
 
-import jax
 import numpy as np
 
 from bayesodds.errors import ModelError
@@ -76,9 +75,7 @@ def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats
         guesses = np.stack([centres, log_widths]) + (signs * steps)[:, None] * slopes
         guesses[1] = np.clip(guesses[1], -300, 300)
         scales, slack = np.where(own, 0.0, np.exp(guesses[1])), no_slack(target, len(axes))
-        *found, heights = jax.device_get(
-            one_lap(target, np.eye(target.dim), *guesses, scales, slack)
-        )
+        *found, heights = one_lap(target, np.eye(target.dim), *guesses, scales, slack)
         masses = heights - found[1][rows, axes] + np.log(distances + steps)
         # A steep fall may only mean that the step left the ridge, so it is tried again, shorter.
         taken = walking & ((masses > last - 8) | (steps < 0.02 * distances))

@@ -43,8 +43,11 @@ def _axis_label(coordinate: DataArray) -> str:
 def _edges(values: np.ndarray) -> np.ndarray:
     """Return the borders of the cells, halfway between the values as the axis shows them."""
     left, right = values[:-1], values[1:]
-    product, total = left * right, left + right
-    middles = np.sqrt(product) if _scale(values) == "log" else total / 2
+    if _scale(values) == "log":
+        product = left * right
+        middles = np.sqrt(product)
+    else:
+        middles = (left + right) / 2
     return np.concatenate([values[:1], middles, values[-1:]])
 
 

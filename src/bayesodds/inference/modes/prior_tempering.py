@@ -7,7 +7,6 @@ its tail. No prior draw leads to the second mode. A climb from the first does, u
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from bayesodds.numerics.arrays import Points
@@ -39,7 +38,7 @@ def temper_the_prior(
     widths, heights = np.broadcast_to(widths, centres.shape), np.full(centres.shape[:-1], -np.inf)
     for _ in range(_MOST_LAPS):
         before = heights
-        centres, log_widths, heights = jax.device_get(lap(centres, np.log(widths), widths, slack))
+        centres, log_widths, heights = lap(centres, np.log(widths), widths, slack)
         widths = np.exp(np.clip(log_widths, -300, 300))
         if not (heights > before + 1).any():
             break
