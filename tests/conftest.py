@@ -3,8 +3,8 @@ import os
 
 import jax
 import quiet  # noqa: F401
+import seeded  # noqa: F401
 from counting import compiled  # noqa: F401
-from hypothesis import settings
 from workers import a_shared_cache, in_an_empty_folder, one_blas_thread  # noqa: F401
 
 from bayesodds.comparison.product_space import sampler
@@ -23,6 +23,3 @@ for function in (
     function.effort = "least"
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000, 20, 20)
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("seeded")

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from helpers import assert_right
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpyro import plate, sample
 from scipy import special, stats
@@ -51,6 +51,8 @@ def test_a_search_that_has_not_converged_says_so(monkeypatch):
 
 
 @given(st.integers(40, 3000), st.integers(0, 2**32))
+@example(40, 25400)  # the last wave lies in one gap
+@example(50, 935)  # a stretch of points falls in step with the wave
 def test_every_peak_of_a_wave_is_found(count, seed):
     values = np.r_[0, np.sort(np.random.default_rng(seed).uniform(size=64)), 1]
     places, _ = rugged.turning_points(lambda x: -30 * np.cos(2 * np.pi * count * x), values)

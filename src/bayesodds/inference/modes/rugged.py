@@ -35,14 +35,33 @@ def is_unresolved(heights: Floats) -> np.ndarray:
     steps = _steps(heights)
     turns = np.zeros_like(steps)
     turns[..., 1:] = steps[..., 1:] * steps[..., :-1] < 0
-    crowded = uniform_filter1d(turns, _WINDOW, mode="constant") * _WINDOW > _MOST_TURNS - 0.5
+    crowded = uniform_filter1d(turns, _WINDOW) * _WINDOW > _MOST_TURNS - 0.5
     return maximum_filter1d(crowded, 2 * _WINDOW)
+
+
+def _could_hide_a_wave(values: Floats, heights: Floats) -> np.ndarray:
+    """Whether each gap is too wide for the waves seen near it, which takes four points to a period.
+
+    Points that happen to fall in step with a wave do not zigzag, so only their spacing shows it.
+    """
+    from scipy.ndimage import median_filter, minimum_filter1d
+
+    steps = _steps(heights)
+    moving = np.flatnonzero(steps)
+    turns = moving[1:][np.diff(steps[moving]) != 0]
+    half_periods = np.full(len(steps), np.inf)
+    if len(turns) > _MOST_TURNS:
+        half_periods[turns[1:]] = median_filter(np.diff(values[turns]), _MOST_TURNS)
+    return np.diff(values) > minimum_filter1d(half_periods, 2 * _WINDOW) / 2
 
 
 def turning_points(height_at: Callable[[Floats], Floats], values: Floats) -> tuple[Floats, Floats]:
     """Return the places of the peaks and troughs, and the scan's spacing at each."""
     heights, rng, confirmed = height_at(values), np.random.default_rng(0), False
-    while len(rough := np.flatnonzero(is_unresolved(heights))) or not confirmed:
+    while True:
+        rough = np.flatnonzero(is_unresolved(heights) | _could_hide_a_wave(values, heights))
+        if not len(rough) and confirmed:
+            break
         if not len(rough):  # a stretch may look smooth by chance, so split every gap once more
             rough, confirmed = np.arange(len(values) - 1), True
         if len(values) + len(rough) > _MOST_POINTS:
