@@ -47,7 +47,7 @@ def gunel_dickey(table, plan, a):
 )
 def test_tables_of_any_size(columns, power, plan, a, seed):
     table = np.random.default_rng(seed).poisson(
-        10.0**power * np.outer([1, 3], np.arange(columns) + seed % 2)
+        10.0**power * np.outer([1, 2], np.arange(columns) + seed % 2)
     )
     table[0, 0] += 1
     factor = bo.contingency(table, plan, a).bayes_factor("alternative", "null")

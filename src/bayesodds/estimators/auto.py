@@ -9,7 +9,7 @@ from bayesodds.estimators import bridge, exact, grid, importance, smc
 from bayesodds.estimators.fit import Fit, fit_of
 from bayesodds.estimators.folding import on_one_labelling
 from bayesodds.estimators.marginalised import MarginalProblem, marginal_problems
-from bayesodds.estimators.periodic import on_the_circle
+from bayesodds.estimators.periodic import on_the_torus
 from bayesodds.estimators.problem import BUDGET_NANOSECONDS, MAX_DIM, NOISY, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.whitening import Whitening
@@ -127,8 +127,8 @@ def _climb(problem: Problem) -> Evidence:
 def _any(problem: Problem) -> Evidence:
     if problem.posterior is not None:
         return bridge.estimate(problem, importance.estimate)
-    if problem.periodic is not None:
-        return on_the_circle(problem, _climb)
+    if turned := on_the_torus(problem, _climb):
+        return turned
     many = problem.layout.dim > 2 and len(problem.modes.found) > 2 and not problem.target.marginal
     return (on_one_labelling(problem, _climb) if many else None) or _climb(problem)
 

@@ -1,20 +1,15 @@
 """What the user knows of a posterior's shape: where modes may lie, and what is periodic."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from bayesodds.errors import InputError, suggest
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.build import flattener
-from bayesodds.numerics.arrays import Point, Points, Vector
-from bayesodds.targets.density import Density
-from bayesodds.targets.program import Program
+from bayesodds.numerics.arrays import Points
 from bayesodds.targets.target import Target
 
 MAX_STARTS = 1000
@@ -81,32 +76,3 @@ def _filled(name: str, value: Any, values: dict[str, Any]) -> np.ndarray:
         raise InputError(
             f"A start of {name!r} must be numbers of shape {values[name].shape[1:]}, not {value!r}."
         ) from None
-
-
-def turn(point: Point, shifts: Vector) -> tuple[Point, Array]:
-    """Move each coordinate round its interval by a share of it. Also returns the log Jacobian."""
-    moving = shifts != 0
-    share = jnp.clip((jax.nn.sigmoid(point) + shifts) % 1, 1e-15, 1 - 1e-15)
-    logs = jnp.log(share), jnp.log1p(-share)
-    stretch = jax.nn.log_sigmoid(point) + jax.nn.log_sigmoid(-point) - logs[0] - logs[1]
-    return jnp.where(moving, logs[0] - logs[1], point), jnp.where(moving, stretch, 0.0).sum()
-
-
-def turned(target: Target, shifts: Vector) -> Target:
-    """Return a target of the same Z, whose intervals are cut open elsewhere."""
-
-    def moved(density: Callable[[Point], Density], point: Point) -> Density:
-        point, stretch = turn(point, shifts)
-        found = density(point)
-        return found._replace(
-            log_joint=found.log_joint + stretch,
-            log_prior=found.log_prior + stretch,
-            log_jacobian=found.log_jacobian + stretch,
-        )
-
-    def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Any]:
-        point, findings = target.forwards(arguments, seed)
-        return turn(point, -shifts)[0], findings
-
-    traced = Program.trace(forwards, target.arguments, np.int64(0))
-    return replace(target.wrapped(moved), forwards=traced, audit=None)

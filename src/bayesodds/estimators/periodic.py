@@ -1,22 +1,94 @@
-"""Estimate Z with each periodic parameter's circle cut open opposite the heaviest mode."""
+"""Estimate Z with the angles turned to follow the posterior, and cut open where it is lowest.
+
+A mode that straddles the ends of an interval then counts as one, and a ridge lies along an axis.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.special import expit
 
-from bayesodds.estimators.hints import turn, turned
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
+from bayesodds.inference.modes import torus
+from bayesodds.inference.modes.mode import Mode
+from bayesodds.numerics.arrays import Point, Square, Vector
+from bayesodds.targets.density import Density
+from bayesodds.targets.program import Program
+from bayesodds.targets.target import Target
 
 
-def on_the_circle(problem: Problem, method: Callable[[Problem], Evidence]) -> Evidence:
-    """A mode that straddles the ends of the interval then counts as one, and not as two."""
-    assert problem.periodic is not None
-    known = np.array([mode.centre for mode in problem.modes.found])
-    shifts = np.where(problem.periodic, expit(known[0]) - 0.5, 0.0)
-    starts = np.array([turn(centre, -shifts)[0] for centre in known])
+class _Turn(NamedTuple):
+    """Maps the shares u of some axes to (u @ matrix + shifts) mod 1, which keeps their volume."""
+
+    axes: torus.Axes
+    matrix: Square
+    shifts: Vector
+
+    @property
+    def inverse(self) -> _Turn:
+        back = np.linalg.inv(self.matrix).round()
+        return _Turn(self.axes, back, -self.shifts @ back)
+
+    def __call__(self, point: Point) -> tuple[Point, Array]:
+        """Also returns the log Jacobian."""
+        old = jnp.asarray(point)[self.axes]
+        shares = jnp.clip((jax.nn.sigmoid(old) @ self.matrix + self.shifts) % 1, 1e-15, 1 - 1e-15)
+        stretch = jax.nn.log_sigmoid(old) + jax.nn.log_sigmoid(-old) - torus.log_slopes(shares)
+        new = jnp.log(shares) - jnp.log1p(-shares)
+        return jnp.asarray(point).at[self.axes].set(new), stretch.sum()
+
+
+def _turned(target: Target, turn: _Turn) -> Target:
+    """Return a target of the same Z, whose points `turn` maps to those of this one."""
+
+    def moved(density: Callable[[Point], Density], point: Point) -> Density:
+        point, stretch = turn(point)
+        found = density(point)
+        return found._replace(
+            log_joint=found.log_joint + stretch,
+            log_prior=found.log_prior + stretch,
+            log_jacobian=found.log_jacobian + stretch,
+        )
+
+    def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Any]:
+        point, findings = target.forwards(arguments, seed)
+        return turn.inverse(point)[0], findings
+
+    traced = Program.trace(forwards, target.arguments, np.int64(0))
+    return replace(target.wrapped(moved), forwards=traced, audit=None)
+
+
+def _best_turn(target: Target, mode: Mode, axes: torus.Axes) -> _Turn:
+    directions = torus.ridge_directions(mode, axes)
+    circles = torus.circles_through(mode, axes, directions)
+    heights = target.log_joints(np.concatenate(circles)).reshape(circles.shape[:2])
+    levels = heights - torus.log_slopes(expit(circles[..., axes])).sum(axis=-1)
+    # Of the places that are as good as empty, take the one furthest from the mode.
+    levels = np.maximum(levels, levels[:, :1] - 50) + 1e-6 * np.abs(torus.STEPS - 0.5)
+    cuts = torus.STEPS[levels.argmin(axis=1)]
+    return _Turn(axes, directions.astype(float), expit(mode.centre[axes]) + cuts @ directions)
+
+
+def on_the_torus(problem: Problem, method: Callable[[Problem], Evidence]) -> Evidence | None:
+    """Returns None unless the user named some angles, or the posterior winds round a few."""
+    if problem.target.marginal or not problem.layout.dim:
+        return None
+    target, modes = problem.target, problem.modes
+    axes = torus.find_angles(target, best := modes.found[0])
+    if problem.periodic is not None:
+        axes = np.union1d(axes, np.flatnonzero(problem.periodic))
+    elif not len(torus.slanted(torus.ridge_directions(best, axes))):
+        return None
     problem.report("centring the periodic parameters")
-    centred = replace(problem, traced=turned(problem.target, shifts), hinted=starts, periodic=None)
-    return replace(method(centred), grid=None)
+    turn = _best_turn(target, best, axes)
+    starts = np.array([turn.inverse(mode.centre)[0] for mode in modes.found])
+    turned = replace(
+        problem, traced=_turned(target, turn), hinted=starts, periodic=None, earlier_search=modes
+    )
+    return replace(method(turned), grid=None)

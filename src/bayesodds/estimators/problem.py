@@ -75,6 +75,7 @@ class Problem:
     least_cost: float = 0.0  # of an evaluation, if the landscape's coordinates are expensive
     hinted: Points | None = None  # the user's starting points
     periodic: np.ndarray | None = None  # which coordinates are, if any
+    earlier_search: Modes | None = None  # in other coordinates, which need not be as thorough again
     to_beat: float = -np.inf  # the log Z at which this model would be as probable as the best
 
     @cached_property
@@ -124,13 +125,14 @@ class Problem:
             )
         self.report("searching for modes")
         pools = draw_pools(target, self.rng, self.prior_sampler(target))
-        others = search_budget(target), self.hinted, self.report
+        earlier = self.earlier_search
+        others = 0.0 if earlier else search_budget(target), self.hinted, self.report
         modes = find_modes(target, starts, pools, *others)
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
             target = without_noise(target)
             starts = find_starts(target, self.rng)
             modes = find_modes(target, starts, draw_pools(target, self.rng), *others)
-        return target, starts, modes
+        return target, starts, modes.after(earlier) if earlier else modes
 
     @property
     def target(self) -> Target:

@@ -1,5 +1,6 @@
 """Estimate log Z for many data sets at once. It answers only for one plain mode."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -24,7 +25,7 @@ from bayesodds.inference.proposals.protocol import Proposal
 from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.thresholds import DENSITY_ERROR, EVEN_WEIGHT, MOST_FAILED_SHARE
 from bayesodds.numerics.arrays import Point
-from bayesodds.numerics.batches import rows_of, set_rows
+from bayesodds.numerics.batches import map_rows, rows_of, set_rows
 from bayesodds.numerics.progress import silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
@@ -55,9 +56,16 @@ class Estimates(NamedTuple):
 
 def _faults(target: Target, point: Point, seeds: Array) -> Array:
     """Return the share of prior draws with each finding, then whether an index is too large."""
-    findings = target.map(lambda seed: target.forwards(target.arguments, seed)[1], seeds)
+    findings = map_rows(partial(target.forwards, target.arguments), (seeds,), target.written_batch)[
+        1
+    ]
     beyond = is_out_of_range(target.density, target.arguments, target.centring, point)
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
+
+
+def _faults_of(stack: Stack, point: Floats, seeds: np.ndarray) -> Floats:
+    points = len(seeds) * max(stack.target.batch // stack.target.written_batch, 1)
+    return stack.map(_faults, points, (point, seeds))
 
 
 def _are_valid(faults: Floats, usual: Floats) -> np.ndarray:
@@ -66,7 +74,7 @@ def _are_valid(faults: Floats, usual: Floats) -> np.ndarray:
 
 def without_parameters(stack: Stack) -> Floats:
     """Return each likelihood. It is NaN where data may be faulty, as the first set's are not."""
-    faults = stack.map(_faults, 1, (np.zeros(0), np.zeros(1, np.int64)))
+    faults = _faults_of(stack, np.zeros(0), np.zeros(1, np.int64))
     log_z = stack.map(log_joints, 1, (np.zeros((1, 0)),))[:, 0]
     return np.where(_are_valid(faults, faults[0]), log_z, np.nan)
 
@@ -105,7 +113,7 @@ class Stacked:
             )
             del self._kinds[0]
         self._probe = point, rng.integers(2**63, size=_SEEDS)
-        self._usual_faults = own.map(_faults, _SEEDS, self._probe)
+        self._usual_faults = _faults_of(own, *self._probe)
 
     def _on_own_target(self, stack: Stack) -> Stack:
         return Stack(self._target, stack.changed)
@@ -173,7 +181,7 @@ class Stacked:
     @np.errstate(all="ignore")
     def estimate(self, stack: Stack) -> Estimates:
         dim, layout = self._target.dim, self._target.layout
-        valid = _are_valid(stack.map(_faults, _SEEDS, self._probe), self._usual_faults)
+        valid = _are_valid(_faults_of(stack, *self._probe), self._usual_faults)
         stack = self._on_own_target(stack)
         heights = stack.map(log_joints, len(self._pool), (self._pool,))
         widths = np.linalg.norm(self._mode.factor, axis=1)

@@ -76,7 +76,7 @@ def probe_priors(
         np.stack(starts)[owners, rng.integers(8 * PROBES, size=len(owners))],
     )
     probes, heights, rises = in_batches(
-        partial(_probe, target, parametric), rows, min(target.batch, 1024)
+        partial(_probe, target, parametric), rows, min(target.written_batch, 1024)
     )
     shares = rises - np.array(volumes)[owners] - np.log(PROBES)
     return (

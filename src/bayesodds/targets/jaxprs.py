@@ -134,11 +134,11 @@ class Rewriter:
             return self._convert(variable.val if is_literal(variable) else values[variable])
 
         for equation in jaxpr.eqns:
-            results, state = self._step(equation, list(map(read, equation.invars)), state)
+            results, state = self.step(equation, list(map(read, equation.invars)), state)
             values.update(zip(equation.outvars, results, strict=True))
         return list(map(read, jaxpr.outvars)), state
 
-    def _step(self, equation: Any, inputs: list[Any], state: Any) -> tuple[Sequence[Any], Any]:
+    def step(self, equation: Any, inputs: list[Any], state: Any = ()) -> tuple[Sequence[Any], Any]:
         name, params = equation.primitive.name, equation.params
         if name not in (*CALLS, "scan", "while", "cond") or not self._enters(equation):
             return self._rule(equation, inputs, state)

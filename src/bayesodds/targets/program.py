@@ -7,7 +7,7 @@ lambda or given other numbers reuses its code, and one whose globals changed nev
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -174,6 +174,11 @@ class Program:
         needed = self._piece(_needed_for(self.code.jaxpr, outputs), outputs)
         return jax.tree.unflatten(structure, self._run(needed, arguments))
 
+    def _handed_on(self, early: list[Any], late: list[Any]) -> list[Any]:
+        """Return what the early equations make that the late ones or the results need."""
+        read = {*map(id, self.code.jaxpr.outvars), *(id(v) for one in late for v in one.invars)}
+        return [v for one in early for v in one.outvars if id(v) in read]
+
     def in_two_steps(
         self, pick: Callable[[Any], Any], *arguments: Any
     ) -> tuple[Any, Callable[[], Any]]:
@@ -182,8 +187,7 @@ class Program:
         early = _needed_for(jaxpr, picked)
         done = {*map(id, early)}
         late = [one for one in _needed_for(jaxpr, jaxpr.outvars) if id(one) not in done]
-        read = {*map(id, jaxpr.outvars), *(id(v) for one in late for v in one.invars)}
-        passed = [v for one in early for v in one.outvars if id(v) in read]
+        passed = self._handed_on(early, late)
         values = self._run(self._piece(early, [*picked, *passed]), arguments)
 
         def finish() -> Any:
@@ -192,6 +196,22 @@ class Program:
             return jax.tree.unflatten(self.code.outputs, results)
 
         return jax.tree.unflatten(structure, values[: len(picked)]), finish
+
+    def replacing(
+        self, number: int, reads: list[Any], function: Callable[..., Any], *examples: Any
+    ) -> Program:
+        """Return the program with `function` of the variables `reads` in place of one equation."""
+        jaxpr = self.code.jaxpr
+        early, late = jaxpr.eqns[:number], jaxpr.eqns[number + 1 :]
+        passed = self._handed_on(early, late)
+
+        def changed(*arguments: Any) -> Any:
+            values = self._run(self._piece(early, [*reads, *passed]), arguments)
+            rest = self._piece(late, jaxpr.outvars, [*passed, *jaxpr.eqns[number].outvars])
+            given = arguments, values[len(reads) :], function(*values[: len(reads)])
+            return jax.tree.unflatten(self.code.outputs, self._run(rest, given))
+
+        return replace(Program.trace(changed, *examples), narrow=self.narrow)
 
     def measure(self) -> Size:
         """Work that no output needs is left out, as the compiler drops it too."""

@@ -1,6 +1,6 @@
 """The flat target that every sampler and estimator works on, and what a front end must supply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -21,6 +21,7 @@ from bayesodds.targets.centring import Centring, PriorShape
 from bayesodds.targets.density import Density
 from bayesodds.targets.findings import Findings
 from bayesodds.targets.layout import Layout
+from bayesodds.targets.pencil import with_pencils
 from bayesodds.targets.program import Program
 from bayesodds.targets.rounding import NOISE, may_cancel, rounding_error
 
@@ -73,6 +74,7 @@ class Target:
     layout: Layout = field(metadata=_STATIC)
     cost: float = field(metadata=_STATIC)  # rough nanoseconds an evaluation; sets work budgets
     batch: int = field(metadata=_STATIC)  # points to evaluate at once
+    written_batch: int = field(metadata=_STATIC)  # the same for `forwards` and `audit`
     may_cancel: bool = field(metadata=_STATIC)  # whether its rounding errors need to be measured
     guarded: bool = field(default=False, metadata=_STATIC)  # it has no mass where they are large
     # The log joint and the sites' priors as written, if there are enough to integrate some out.
@@ -116,9 +118,31 @@ class Target:
             names,
             layout,
             cost + 50.0 * layout.dim + 50.0,
-            batch_size(largest, factorisation),
+            batch := batch_size(largest, factorisation),
+            batch,
             may_cancel=layout.fragile or may_cancel(program),
             plain=plain,
+        )
+
+    def factorised(self, varying: Collection[str] = ()) -> Target:
+        """Return the target with its covariances factorised once, if that halves the work.
+
+        The data that they are made of can then no longer be changed, and so lose their names.
+        """
+        example = self.arguments, np.zeros(self.dim)
+        program, built_in = with_pencils(self.density, example[0], self.centring, example[1])
+        if program is self.density or any(self.names[k] in varying for k in built_in):
+            return self
+        cost, largest, factorisation = program.measure()
+        if (saved := self.density.measure().cost - cost) < cost:
+            return self
+        return replace(
+            self,
+            density=program,
+            plain=self.plain and with_pencils(self.plain, *example)[0],
+            names=tuple(None if k in built_in else name for k, name in enumerate(self.names)),
+            cost=self.cost - saved,
+            batch=batch_size(largest, factorisation),
         )
 
     def wrapped(self, wrapper: Callable[[Callable[[Point], Density], Point], Density]) -> Target:
@@ -209,7 +233,7 @@ class Target:
 
     @property
     def _prior_batch(self) -> int:
-        return min(self._light_batch, 256)
+        return 64 if self.marginal else min(self.written_batch, 256)
 
     @property
     def _rounding_batch(self) -> int:
@@ -270,7 +294,8 @@ class Target:
         """Refuse a model whose discrete latents would be summed out wrongly."""
         if self.audit is None:
             return
-        plain, pinned = in_batches(partial(_audit, self, point), np.arange(8), min(self.batch, 8)).T
+        size = min(self.written_batch, 8)
+        plain, pinned = in_batches(partial(_audit, self, point), np.arange(8), size).T
         # Pinning gives the other assignments a tiny weight, which matters only beside a tinier one.
         comparable = (plain > -1e5) & (pinned > plain - 1e4) & np.isfinite(pinned)
         if not np.allclose(plain[comparable], pinned[comparable], rtol=1e-8, atol=1e-6):

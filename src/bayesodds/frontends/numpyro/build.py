@@ -2,7 +2,7 @@
 
 import gc
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -72,8 +72,10 @@ def _without_stale_constants(trace: Callable[[], Target]) -> Target:
     return target
 
 
-def build_target(bound: BoundModel, must_observe: bool = True) -> Target:
-    """Trace the model. Nothing is compiled or evaluated yet."""
+def build_target(
+    bound: BoundModel, must_observe: bool = True, varying: Collection[str] = ()
+) -> Target:
+    """Trace the model, so that its `varying` arguments can be given other values."""
     with tracing():
         target = _without_stale_constants(
             partial(trace_with_arguments, bound, _trace_target, _sites_of)
@@ -84,7 +86,7 @@ def build_target(bound: BoundModel, must_observe: bool = True) -> Target:
             "The model was given data but observes nothing. Give the outcome's numpyro.sample an "
             "obs= argument, and check that it is not None."
         )
-    return target
+    return target.factorised(varying)
 
 
 def as_fitted(bound: BoundModel) -> Target:

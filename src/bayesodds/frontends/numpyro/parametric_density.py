@@ -97,7 +97,7 @@ def trace_parametric_density(
     bound: BoundModel, names: Collection[str]
 ) -> tuple[Target, ParametricDensity, list[str]]:
     """Return the target, its terms, and the names that the model needs as plain Python values."""
-    target = build_target(bound)
+    target = build_target(bound, varying=names)
     terms = TracedFunction.trace(bound, partial(log_terms, target.layout), jnp.zeros(target.dim))
     plain = [name for name in names if name not in target.names or name not in terms.names]
     moving, size = terms.program.reach(i for i, name in enumerate(terms.names) if name in names)

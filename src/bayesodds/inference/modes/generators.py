@@ -9,11 +9,13 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from bayesodds.inference.modes import torus
 from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.laplace import MOST_PROBED, one_lap, probe_widths
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
+from bayesodds.inference.modes.rugged import is_peak
 from bayesodds.inference.modes.scans import Scan, beyond_valleys
 from bayesodds.inference.modes.starts import Starts
 from bayesodds.numerics.arrays import Points
@@ -102,9 +104,23 @@ def local_maxima(_: Target, mode: Mode, scan: Scan) -> Points:
     return points
 
 
+def pieces_of_a_ridge(target: Target, mode: Mode, _: Scan) -> Points:
+    """Return the high points of a ridge that leaves by one end of an interval and comes back."""
+    axes = torus.find_angles(target, mode)
+    circles = torus.circles_through(mode, axes, torus.slanted(torus.ridge_directions(mode, axes)))
+    if not len(points := circles.reshape(-1, target.dim)):
+        return points
+    heights = target.log_joints(points)
+    return points[is_peak(heights) & (heights > mode.peak - _DEPTH)]
+
+
 ONCE: list[Callable[[Catalogue, Starts, Iterable[Points]], Start]] = [
     high_prior_draws,
     starts_above_every_mode,
     under_tempered_priors,
 ]
-FROM_EACH_MODE: list[Callable[[Target, Mode, Scan], Points]] = [mirror_images, local_maxima]
+FROM_EACH_MODE: list[Callable[[Target, Mode, Scan], Points]] = [
+    mirror_images,
+    local_maxima,
+    pieces_of_a_ridge,
+]

@@ -1,7 +1,7 @@
 """A posterior's modes, each with a Gaussian."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,12 @@ class Modes:
     unconverged: tuple[str, ...] = ()
     rugged: bool = False
     left_out: float = 0.0
+
+    def after(self, earlier: Modes) -> Modes:
+        """Add what a search in other coordinates learnt along the rugged axes."""
+        if not earlier.rugged:
+            return self
+        return replace(earlier, found=self.found, failures=self.failures or earlier.failures)
 
 
 def nearest_modes(modes: list[Mode], points: Points) -> np.ndarray:

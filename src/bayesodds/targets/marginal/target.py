@@ -257,7 +257,8 @@ def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal
         (None, None),
         kept,
         cost,
-        batch_size(largest, factorisation),
+        batch := batch_size(largest, factorisation),
+        batch,
         may_cancel=False,  # the whole target's digits are checked, at whole draws
         marginal=True,
         regular=not layout.mixes and not may_oscillate(target.density),

@@ -1,13 +1,14 @@
 """Log densities that keep their digits wherever a vague prior or a heavy-tailed proposal goes.
 
 NumPyro's are written for the parameter values that MCMC visits. At a concentration of 1e18 some
-are wrong by thousands of nats. tests/test_densities.py holds every distribution to mpmath.
+are wrong by thousands of nats. The tests hold every distribution to mpmath.
 """
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -138,14 +139,18 @@ def _student(df: Any, squares: Array, dim: int) -> Array:
     return constant - (df + dim) / 2 * jnp.log1p(squares / df)
 
 
-def _multivariate_normal(fn: Any, value: Any) -> Array:
-    """NumPyro's is accurate too. But for many rows, inverting once is several times as fast."""
-    dim, moves = fn.event_shape[0], value - fn.loc
-    if moves.size <= jnp.size(fn.scale_tril):
-        standard = _solve_lower(fn.scale_tril, moves[..., None])[..., 0]
+@jax.jit
+def bayesodds_normal(factor: Array, moves: Array) -> Array:
+    """NumPyro's is accurate too. But for many rows, inverting once is several times as fast.
+
+    `targets.pencil` knows this function by its name.
+    """
+    if moves.size <= factor.size:
+        standard = _solve_lower(factor, moves[..., None])[..., 0]
     else:
-        standard = jnp.einsum("...ij,...j->...i", _solve_lower(fn.scale_tril, np.eye(dim)), moves)
-    return -(standard**2 + np.log(2 * np.pi)).sum(-1) / 2 - _log_diagonal(fn.scale_tril).sum(-1)
+        inverse = _solve_lower(factor, np.eye(factor.shape[-1]))
+        standard = jnp.einsum("...ij,...j->...i", inverse, moves)
+    return -(standard**2 + np.log(2 * np.pi)).sum(-1) / 2 - _log_diagonal(factor).sum(-1)
 
 
 def _multivariate_student(fn: Any, value: Any) -> Array:
@@ -252,7 +257,7 @@ LOG_PROBS: dict[type, Callable[[Any, Any], Array]] = {
     dist.LKJCholesky: _lkj,
     dist.LowRankMultivariateNormal: _low_rank_normal,
     dist.MultinomialLogits: _multinomial_logits,
-    dist.MultivariateNormal: _multivariate_normal,
+    dist.MultivariateNormal: lambda f, x: bayesodds_normal(f.scale_tril, x - f.loc),
     dist.MultivariateStudentT: _multivariate_student,
     dist.NegativeBinomialLogits: lambda f, x: _negative_binomial(f.total_count, f.logits, x),
     dist.NegativeBinomialProbs: lambda f, x: _negative_binomial(f.total_count, logit(f.probs), x),

@@ -1,0 +1,74 @@
+"""Find the coordinates that are angles, and the directions in which they move together.
+
+Data often fix only a sum of angles, as of the two phases of a nearly circular orbit. The posterior
+is then a ridge that winds round a torus, and the intervals' ends cut it into pieces that no axis
+through a mode meets. Here an angle is a share of its interval: the sigmoid of its coordinate.
+"""
+
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import expit, logit
+
+from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.modes.scans import along_axes
+from bayesodds.numerics.arrays import namespace
+from bayesodds.numerics.weights import Floats
+from bayesodds.targets.target import Target
+
+Axes = Int[np.ndarray, " angle"]
+Directions = Int[np.ndarray, "angle angle"]
+STEPS = np.arange(256) / 256  # round a circle
+_PROBES = np.array([-25.0, -20.0, 20.0, 25.0, -1.0, 0.0, 2.0])
+_SAME = 1e-3  # nats
+
+
+def log_slopes(shares: Any) -> Any:
+    """Return the log derivative of each share with respect to its coordinate."""
+    xp = namespace(shares)
+    return xp.log(shares) + xp.log1p(-shares)
+
+
+def find_angles(target: Target, mode: Mode) -> Axes:
+    """Return the axes along which the density varies, and tends to one level at both ends."""
+    axes = np.flatnonzero(target.layout.by_coordinate("constrained"))
+    if target.regular or len(axes) < 2:
+        return axes[:0]
+    heights = along_axes(target, mode.centre, axes, np.tile(_PROBES, (len(axes), 1)))
+    levels = heights - log_slopes(expit(_PROBES))
+    with np.errstate(invalid="ignore"):
+        return axes[(np.ptp(levels[:, :4], axis=1) < _SAME) & (np.ptp(levels, axis=1) > _SAME)]
+
+
+def ridge_directions(mode: Mode, axes: Axes) -> Directions:
+    """Return as rows the whole turns of the angles along which the mode is least correlated.
+
+    This is Gauss's reduction of a lattice. Its determinant is 1, so it maps the torus onto itself.
+    """
+    rows = np.exp(log_slopes(expit(mode.centre[axes])))[:, None] * mode.factor[axes]
+    directions, reduced = np.eye(len(axes), dtype=int), False
+    while not reduced:
+        reduced = True
+        for i, j in permutations(range(len(axes)), 2):
+            if 0.5 < abs(slope := rows[i] @ rows[j] / (rows[j] @ rows[j])) < len(STEPS):
+                rows[i] -= round(slope) * rows[j]
+                directions[j] += round(slope) * directions[i]
+                reduced = False
+    return directions
+
+
+def circles_through(
+    mode: Mode, axes: Axes, directions: Directions
+) -> Float[np.ndarray, "direction step dim"]:
+    """Return the points of one whole turn from the mode in each direction."""
+    points: Floats = np.tile(mode.centre, (len(directions), len(STEPS), 1))
+    shares = (expit(mode.centre[axes]) + STEPS[:, None] * directions[:, None]) % 1
+    points[..., axes] = logit(np.clip(shares, 1e-15, 1 - 1e-15))
+    return points
+
+
+def slanted(directions: Directions) -> Directions:
+    """Return those that are not along an axis."""
+    return directions[np.count_nonzero(directions, axis=1) > 1]
