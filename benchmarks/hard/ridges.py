@@ -1,12 +1,13 @@
 """Thin curved ridges, and parameters of very different size."""
 
 from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from numpyro import sample
+from numpyro import factor, sample
 from problems import Problem
 from scipy import special, stats
 
@@ -86,7 +87,27 @@ def pinpoint(size: int) -> Problem:
     return Problem(model, {"y": y, "noise": noise}, log_z)
 
 
+def phases(
+    turns: tuple[int, ...], effects: int = 0, places: tuple[float, float] = (4.7, 0.7)
+) -> Problem:
+    """The data fix a sum of phases, along which the first has two modes half a turn apart."""
+
+    def along(first: Any, cos: Any = jnp.cos) -> Any:
+        return 2 * cos(2 * (first - places[1])) + 0.4 * cos(first - places[1])
+
+    def model(y: Array) -> None:
+        angles = sample("angles", dist.Uniform(jnp.zeros(len(turns)), 2 * np.pi))
+        factor("sum", 200 * jnp.cos(angles @ np.array(turns) - places[0]) + along(angles[0]))
+        sample("y", dist.Normal(sample("effects", dist.Normal(jnp.zeros(len(y)))), 1.0), obs=y)
+
+    y, circle = np.linspace(-1, 2, 1 + effects), np.arange(64) * 2 * np.pi / 64
+    log_z = 200 + np.log(special.i0e(200)) + np.log(np.exp(along(circle, np.cos)).mean())
+    return Problem(model, {"y": y}, log_z + stats.norm.logpdf(y, 0, 2**0.5).sum())
+
+
 PROBLEMS = {
+    "two phases, 3": partial(phases, (1, 1)),
+    "three phases, 4": partial(phases, (1, -2, 1)),
     "banana, 2": partial(bananas, 1, 0.01),
     "bananas, 10": partial(bananas, 5, 0.1),
     "ring, 2": partial(shell, 2, 0.01),

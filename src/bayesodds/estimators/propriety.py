@@ -109,6 +109,6 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     size = effort_for(target).starts
     with np.errstate(all="ignore"):
         for first in range(0, len(walks), size):
-            some, signs = np.resize(walks[first : first + size], (size, 2)).T
+            some, signs = walks[first : first + size].T
             for axis in some[_never_dies_away(target, mode, some, signs)]:
                 _refuse(target, axis)

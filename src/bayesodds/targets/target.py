@@ -28,6 +28,7 @@ from bayesodds.targets.rounding import NOISE, may_cancel, rounding_error
 MAX_ARRAY_SIZE = 200_000_000
 LEAST_LOCALS = 12  # fewer are not worth the search for a structure, or integrating out
 _CALL_NANOSECONDS = 2e6
+_CHECK_NANOSECONDS, _LEAST_CHECKED = 4e9, 16  # for the validity of prior draws
 _STATIC = {"static": True}
 Draw = Callable[[int, np.random.Generator], Floats]  # as `Target.prior_draws`
 
@@ -315,8 +316,12 @@ class Target:
         return self._draw(count, rng, check=False)[0]
 
     def checked_prior_draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Findings]:
-        """Also return what is invalid at each draw, which takes an evaluation of the likelihood."""
-        return self._draw(count, rng, check=True)
+        """Also return what is invalid at each, or at the first few if that is slow to find out."""
+        checked = max(int(_CHECK_NANOSECONDS / (1 + self.forwards.measure().cost)), _LEAST_CHECKED)
+        points, findings = self._draw(min(checked, count), rng, check=True)
+        if checked < count:
+            points = np.concatenate([points, self.prior_draws(count - checked, rng)])
+        return points, findings
 
 
 @compiled("full")

@@ -1,5 +1,6 @@
 """The modes that a search has found so far, and the local optimisation that adds to them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,9 +46,14 @@ def _same_mode(target: Target, mode: Mode, centre: Points, log_width: Points, pe
 
 
 def _record(
-    target: Target, modes: list[Mode], centres: Points, log_widths: Points, heights: Floats
+    target: Target,
+    modes: list[Mode],
+    centres: Points,
+    log_widths: Points,
+    heights: Floats,
+    hits: int,
 ) -> None:
-    """Count each optimum toward the mode that it repeats, or add it as a new one."""
+    """Count each optimum as so many `hits` on the mode that it repeats, or on a new one."""
     peaks, known = target.log_joints(centres) if len(centres) else heights, len(modes)
     for centre, log_width, height, peak in zip(centres, log_widths, heights, peaks, strict=True):
         if height < heights[0] - 2 * NEGLIGIBLE_MODE or len(modes) - known > 2 * MOST_MODES:
@@ -57,9 +63,9 @@ def _record(
         nearest = sorted(rivals, key=lambda mode: float(mode.distance(centre)))[:2]
         same = next((m for m in nearest if _same_mode(target, m, centre, log_width, peak)), None)
         if same is None:
-            modes.append(measure_mode(target, centre, log_width, height))
+            modes.append(replace(measure_mode(target, centre, log_width, height), hits=hits))
             continue
-        same.hits += 1
+        same.hits += hits
         # Four points that straddle two modes make a false one, which must not hide either.
         if peak > same.peak + 1 and peak - target.dim / 2 + log_width.sum() > same.log_mass + 1:
             vars(same).update(vars(measure_mode(target, centre, log_width, height)), hits=same.hits)
@@ -87,21 +93,20 @@ class Catalogue:
 
     def optimise(self, start: Start) -> tuple[Points, Floats]:
         """Record the modes that the starts lead to, and return the optima and their log masses."""
-        shape, known = (self.batch, self.target.dim), [(mode, mode.hits) for mode in self.modes]
+        known = [(mode, mode.hits) for mode in self.modes]
         if not len(start.points):
             return start.points, np.zeros(0)
         parts = np.broadcast_arrays(*start[:3])
 
         def converge_from(first: int) -> tuple[Points, Points, Floats]:
-            return converge(
-                self.target, *(np.resize(part[first : first + self.batch], shape) for part in parts)
-            )
+            return converge(self.target, *(part[first : first + self.batch] for part in parts))
 
-        firsts = range(0, len(start.points), self.batch)
-        ends = side_by_side(converge_from, firsts) if len(firsts) > 1 else [converge_from(0)]
+        ends = side_by_side(converge_from, range(0, len(start.points), self.batch))
         centres, log_widths, heights = map(np.concatenate, zip(*ends, strict=True))
         order = np.argsort(-heights, kind="stable")
-        _record(self.target, self.modes, centres[order], log_widths[order], heights[order])
+        # A few starts are aimed at signs of modes, and do not reach them by luck.
+        worth = max(self.batch // len(start.points), 1)
+        _record(self.target, self.modes, centres[order], log_widths[order], heights[order], worth)
         for mode, hits in () if start.independent else known:
             mode.hits = hits
         return centres, heights

@@ -12,6 +12,7 @@ from bayesodds.inference.modes.smoothing import CORNER_COUNT, LAP_STEPS, LAP_TOL
 from bayesodds.inference.optimise import minimise_each
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square
+from bayesodds.numerics.compiling import side_by_side
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -32,10 +33,6 @@ def climb(
     `slack`, shaped (start, site), is the share of each latent's log prior that is left out.
     The steps are taken on the host, as their loop would take longer to compile than any model.
     """
-    given = centres, log_widths, scales, slack
-    keys = [row.tobytes() for row in np.hstack(given)]
-    distinct, copies = np.unique([*map(keys.index, keys)], return_inverse=True)
-    centres, log_widths, scales, slack = (part[distinct] for part in given)
 
     def unpack(runs: np.ndarray, steps: Points) -> tuple[Points, Points]:
         moves, growth = steps[:, : target.dim], steps[:, target.dim :]
@@ -46,9 +43,9 @@ def climb(
         heights, along, outward = smoothed(scores_at, *unpack(runs, steps))
         return -heights, -np.hstack([(along * scales[runs]) @ metric, outward])
 
-    starts = np.zeros((len(distinct), 2 * target.dim))
+    starts = np.zeros((len(centres), 2 * target.dim))
     steps, values = minimise_each(losses, starts, LAP_STEPS, LAP_TOLERANCE)
-    return *unpack(copies, steps[copies]), -values[copies]
+    return *unpack(np.arange(len(steps)), steps), -values
 
 
 def one_lap(target: Target, *given: Any) -> tuple[Floats, Floats, Floats]:
@@ -62,12 +59,13 @@ def no_slack(target: Target, *starts: int) -> Floats:
 
 def profile(target: Target, points: Points, widths: Points, axis: int, batch: int) -> Floats:
     """Climb from each point in all coordinates but one, `batch` points at a time."""
-    scales, ends = np.where(np.arange(target.dim) == axis, 0.0, widths), []
-    for first in range(0, len(points), batch):
-        parts = (points, np.log(widths), scales)
-        some = (np.resize(part[first : first + batch], (batch, target.dim)) for part in parts)
-        ends.append(one_lap(target, np.eye(target.dim), *some, no_slack(target, batch))[0])
-    return np.concatenate(ends)[: len(points)]
+    parts = points, np.log(widths), np.where(np.arange(target.dim) == axis, 0.0, widths)
+
+    def climb_from(first: int) -> Floats:
+        some = [part[first : first + batch] for part in (*parts, no_slack(target, len(points)))]
+        return one_lap(target, np.eye(target.dim), *some)[0]
+
+    return np.concatenate(side_by_side(climb_from, range(0, len(points), batch)))
 
 
 def probe_widths(target: Target, centre: Points, steps: Floats) -> Floats:
