@@ -4,6 +4,7 @@ import hard
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pytest
 from helpers import assert_right
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -40,6 +41,17 @@ def test_a_phase_with_a_minor_mode_at_the_other_end_of_its_range():
 
     # The density is symmetric in its mean and the datum, so it integrates to 1 over either.
     assert_right(bo.evidence(model, {"y": np.array(np.pi - 0.06)}, seed=1), -np.log(2 * np.pi))
+
+
+@pytest.mark.parametrize("name", ["two phases, 3", "three phases, 4"])
+def test_a_ridge_that_winds_round_a_torus(name):
+    solved(name)
+
+
+def test_a_named_phase_is_not_cut_open_through_its_second_mode():
+    found = solved("two phases, 3", periodic="angles")
+    assert found.method == "importance"
+    assert len(found.modes) == 2
 
 
 def test_a_search_that_has_not_converged_says_so(monkeypatch):

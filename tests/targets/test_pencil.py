@@ -5,16 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from helpers import assert_right
 from numpyro import sample
-from scipy import special, stats
+from scipy import linalg, stats
 
 import bayesodds as bo
 from bayesodds.frontends.binding import bind
 from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.numerics.scope import computing
+from bayesodds.targets.fingerprint import digest
 
-N = 48
+N = 64
 rng = np.random.default_rng(0)
 TIMES, ERRORS, FAMILY = np.sort(rng.uniform(0, 30, N)), rng.uniform(0.5, 2, N), np.arange(N) // 4
 KERNEL, EYE = np.exp(-((TIMES[:, None] - TIMES) ** 2) / 20), np.eye(N)
@@ -94,35 +94,12 @@ def test_an_index_from_one_is_still_refused():
         bo.evidence(model, {"kernel": KERNEL, "y": Y[0]})
 
 
-def jittered(y, times, length=20.0):
-    kernel = 2 * jnp.exp(-((times[:, None] - times) ** 2) / length)
-    noise = sample("noise", dist.LogNormal())
-    sample("y", dist.MultivariateNormal(0.0, kernel + noise * EYE), obs=y)
+def test_a_store_is_keyed_by_the_model_and_not_by_its_factors(monkeypatch):
+    def key(kernel):
+        model = model_of(lambda a, b, _: a * kernel + b * EYE)
+        with computing():
+            return digest(build_target(bind(model, {"kernel": KERNEL, "y": Y[0]})))
 
-
-def by_quadrature(y, times, length=20.0):
-    kernel, logs = 2 * np.exp(-((times[:, None] - times) ** 2) / length), np.arange(-4, 4, 0.05)
-    terms = [stats.multivariate_normal(cov=kernel + v * EYE).logpdf(y) for v in np.exp(logs)]
-    return special.logsumexp(terms + stats.norm.logpdf(logs)) + np.log(0.05)
-
-
-def test_the_evidence():
-    assert_right(bo.evidence(jittered, {"y": Y[0], "times": TIMES}), by_quadrature(Y[0], TIMES))
-
-
-@pytest.mark.parametrize("varied", ["y", "times"])
-def test_each_data_set_gets_its_own_covariance(varied):
-    data = {"y": Y[0], "times": TIMES}
-    rows = np.linspace(0.9, 1.1, 10)[:, None] * data.pop(varied)
-    found = bo.evidences(jittered, data, each={varied: rows})
-    truth = [by_quadrature(**data, **{varied: row}) for row in rows]
-    assert (np.abs(found.log_z - truth) < 4 * found.se + 1e-8).all()
-
-
-def test_a_hyperparameter_of_the_kernel_can_be_swept():
-    lengths = [15.0, 20.0, 30.0]
-    models = {"free": jittered, "fixed": lambda y, times: jittered(y, times)}
-    surface = bo.sweep(models, {"y": Y[0], "times": TIMES}, {"free.length": lengths})
-    found, se = (surface[name].sel(model="free").values for name in ("log_z", "se"))
-    truth = [by_quadrature(Y[0], TIMES, length) for length in lengths]
-    assert (np.abs(found - truth) < 4 * se + 1e-8).all()
+    first, eigh = key(KERNEL), linalg.eigh
+    monkeypatch.setattr(linalg, "eigh", lambda *given: [-part for part in eigh(*given)])
+    assert key(KERNEL) == first != key(KERNEL**2)

@@ -17,6 +17,7 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.modes import torus
 from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Point, Square, Vector
 from bayesodds.targets.density import Density
 from bayesodds.targets.program import Program
@@ -75,6 +76,12 @@ def _best_turn(target: Target, mode: Mode, axes: torus.Axes) -> _Turn:
     return _Turn(axes, directions.astype(float), expit(mode.centre[axes]) + cuts @ directions)
 
 
+def _has_a_long_ridge(target: Target, mode: Mode, axes: torus.Axes) -> bool:
+    """A short one fits a proposal as it stands."""
+    heights = torus.along_the_ridges(target, mode, axes)[1]
+    return bool((heights > mode.peak - NEGLIGIBLE_MODE).sum() > len(torus.STEPS) / 4)
+
+
 def on_the_torus(problem: Problem, method: Callable[[Problem], Evidence]) -> Evidence | None:
     """Returns None unless the user named some angles, or the posterior winds round a few."""
     if problem.target.marginal or not problem.layout.dim:
@@ -83,7 +90,7 @@ def on_the_torus(problem: Problem, method: Callable[[Problem], Evidence]) -> Evi
     axes = torus.find_angles(target, best := modes.found[0])
     if problem.periodic is not None:
         axes = np.union1d(axes, np.flatnonzero(problem.periodic))
-    elif not len(torus.slanted(torus.ridge_directions(best, axes))):
+    elif not _has_a_long_ridge(target, best, axes):
         return None
     problem.report("centring the periodic parameters")
     turn = _best_turn(target, best, axes)

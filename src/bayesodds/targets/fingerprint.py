@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from bayesodds.targets.program import describe_value
+from bayesodds.targets.program import Program, describe_value
 
 _LIBRARIES = ("blackjax", "funsor", "jax", "jaxlib", "numpy", "numpyro", "optax", "scipy")
 
@@ -23,6 +23,14 @@ def _code() -> str:
 
 def digest(*trees: Any) -> str:
     """Return the digest of pytrees. A traced program counts by its operations."""
-    leaves, structure = jax.tree.flatten(trees)
+
+    def is_program(part: Any) -> bool:
+        return isinstance(part, Program)
+
+    # A rewritten program holds results of linear algebra, whose last digits differ between hosts.
+    written = jax.tree.map(
+        lambda x: x.as_written if is_program(x) else x, trees, is_leaf=is_program
+    )
+    leaves, structure = jax.tree.flatten(written)
     text = "|".join([_code(), str(structure), *describe_value(leaves)])
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -28,7 +28,7 @@ from bayesodds.targets.rounding import TESTED
 
 # A front end names so its jitted normal log density, of a lower factor and the residuals.
 NORMAL = "bayesodds_normal"
-_LEAST_ROWS = 32  # a smaller matrix does not repay the search for its form
+_LEAST_ROWS = 64  # a smaller matrix is quicker to factorise for each of a stack of data sets
 # Unlike Cholesky's, an eigensolver's errors are relative to the largest variance.
 _WIDEST_RATIO, _MOST_RESIDUAL = 1e6, 1e-11
 _FACTORISERS = jnp.linalg.cholesky, partial(linalg.cholesky, lower=True)

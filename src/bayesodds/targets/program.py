@@ -115,6 +115,7 @@ class _Code:
     fingerprint: str
     outputs: Any
     jaxpr: Any = field(compare=False, repr=False)
+    origin: Any = field(default=None, compare=False, repr=False)  # the program before a rewrite
 
 
 @jax.tree_util.register_dataclass
@@ -211,7 +212,12 @@ class Program:
             given = arguments, values[len(reads) :], function(*values[: len(reads)])
             return jax.tree.unflatten(self.code.outputs, self._run(rest, given))
 
-        return replace(Program.trace(changed, *examples), narrow=self.narrow)
+        new = Program.trace(changed, *examples)
+        return Program(new.constants, replace(new.code, origin=self.as_written), self.narrow)
+
+    @property
+    def as_written(self) -> Program:
+        return self.code.origin or self
 
     def measure(self) -> Size:
         """Work that no output needs is left out, as the compiler drops it too."""

@@ -130,17 +130,19 @@ class Target:
 
         The data that they are made of can then no longer be changed, and so lose their names.
         """
-        example = self.arguments, np.zeros(self.dim)
-        program, built_in = with_pencils(self.density, example[0], self.centring, example[1])
-        if program is self.density or any(self.names[k] in varying for k in built_in):
+        point = np.zeros(self.dim)
+        program, built_in = with_pencils(self.density, self.arguments, self.centring, point)
+        if program is self.density:
             return self
-        cost, largest, factorisation = program.measure()
-        if (saved := self.density.measure().cost - cost) < cost:
+        plain, more = with_pencils(self.plain, self.arguments, point) if self.plain else (None, ())
+        built_in, (cost, largest, factorisation) = built_in.union(more), program.measure()
+        saved = self.density.measure().cost - cost
+        if saved < cost or any(self.names[k] in varying for k in built_in):
             return self
         return replace(
             self,
             density=program,
-            plain=self.plain and with_pencils(self.plain, *example)[0],
+            plain=plain,
             names=tuple(None if k in built_in else name for k, name in enumerate(self.names)),
             cost=self.cost - saved,
             batch=batch_size(largest, factorisation),

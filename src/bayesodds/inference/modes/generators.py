@@ -106,11 +106,7 @@ def local_maxima(_: Target, mode: Mode, scan: Scan) -> Points:
 
 def pieces_of_a_ridge(target: Target, mode: Mode, _: Scan) -> Points:
     """Return the high points of a ridge that leaves by one end of an interval and comes back."""
-    axes = torus.find_angles(target, mode)
-    circles = torus.circles_through(mode, axes, torus.slanted(torus.ridge_directions(mode, axes)))
-    if not len(points := circles.reshape(-1, target.dim)):
-        return points
-    heights = target.log_joints(points)
+    points, heights = torus.along_the_ridges(target, mode, torus.find_angles(target, mode))
     return points[is_peak(heights) & (heights > mode.peak - _DEPTH)]
 
 

@@ -5,7 +5,6 @@ is then a ridge that winds round a torus, and the intervals' ends cut it into pi
 through a mode meets. Here an angle is a share of its interval: the sigmoid of its coordinate.
 """
 
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.special import expit, logit
 
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.scans import along_axes
-from bayesodds.numerics.arrays import namespace
+from bayesodds.numerics.arrays import Points, Square, namespace
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -42,21 +41,31 @@ def find_angles(target: Target, mode: Mode) -> Axes:
         return axes[(np.ptp(levels[:, :4], axis=1) < _SAME) & (np.ptp(levels, axis=1) > _SAME)]
 
 
-def ridge_directions(mode: Mode, axes: Axes) -> Directions:
-    """Return as rows the whole turns of the angles along which the mode is least correlated.
+def _reduced(basis: Square) -> Directions:
+    """Return whole multiples of the columns that are short, by Lenstra, Lenstra and Lovász (1982).
 
-    This is Gauss's reduction of a lattice. Its determinant is 1, so it maps the torus onto itself.
+    Their determinant is 1 or -1, so they map the torus onto itself.
     """
-    rows = np.exp(log_slopes(expit(mode.centre[axes])))[:, None] * mode.factor[axes]
-    directions, reduced = np.eye(len(axes), dtype=int), False
-    while not reduced:
-        reduced = True
-        for i, j in permutations(range(len(axes)), 2):
-            if 0.5 < abs(slope := rows[i] @ rows[j] / (rows[j] @ rows[j])) < len(STEPS):
-                rows[i] -= round(slope) * rows[j]
-                directions[j] += round(slope) * directions[i]
-                reduced = False
-    return directions
+    multiples, k = np.eye(len(basis), dtype=int), 1
+    while k < len(basis):
+        triangle = np.linalg.qr(basis @ multiples[: k + 1].T, mode="r")
+        for j in reversed(range(k)):
+            times = round(triangle[j, k] / triangle[j, j])
+            triangle[:, k] -= times * triangle[:, j]
+            multiples[k] -= times * multiples[j]
+        if np.hypot(*triangle[k - 1 :, k]) < 0.87 * abs(triangle[k - 1, k - 1]):
+            multiples[[k - 1, k]], k = multiples[[k, k - 1]], max(k - 1, 1)
+        else:
+            k += 1
+    return multiples
+
+
+def ridge_directions(mode: Mode, axes: Axes) -> Directions:
+    """Return as rows the whole turns of the angles along which the density falls most slowly."""
+    spreads = np.exp(log_slopes(expit(mode.centre[axes])))[:, None] * mode.factor[axes]
+    # A ridge is followed no further than a circle's steps can resolve it.
+    turn, lengths, _ = np.linalg.svd(spreads, full_matrices=False)
+    return _reduced(turn.T / np.clip(lengths, 1 / len(STEPS) / 16, 1.0)[:, None])
 
 
 def circles_through(
@@ -69,6 +78,9 @@ def circles_through(
     return points
 
 
-def slanted(directions: Directions) -> Directions:
-    """Return those that are not along an axis."""
-    return directions[np.count_nonzero(directions, axis=1) > 1]
+def along_the_ridges(target: Target, mode: Mode, axes: Axes) -> tuple[Points, Floats]:
+    """Return the points of the circles that are not along an axis, and the heights there."""
+    directions = ridge_directions(mode, axes)
+    circles = circles_through(mode, axes, directions[np.count_nonzero(directions, axis=1) > 1])
+    points = circles.reshape(-1, target.dim)
+    return points, target.log_joints(points) if len(points) else np.zeros(0)
