@@ -92,7 +92,7 @@ def _ladder(problem: Problem) -> Iterator[Evidence]:
     if not problem.landscape.modes.failures:  # no proposal can cover modes that were not found
         yield (weighed := importance.estimate(problem))
         if isinstance(problem, MarginalProblem) and problem.sharpen():  # far cheaper than chains
-            yield (weighed := importance.estimate(problem))
+            yield (weighed := importance.estimate(problem, failed=weighed.fit))
         fit = weighed.fit
     yield from (smaller.solve(_any) for smaller in marginal_problems(problem, first=False))
     if fit is None or not _has_a_cheaper_whole(problem):

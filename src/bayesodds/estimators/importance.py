@@ -24,19 +24,26 @@ def _first_proposal(problem: Problem) -> Mixture:
     return Mixture(tuple(gaussian(target.layout, *shape) for shape in shapes))
 
 
-def fit_proposal(problem: Problem) -> tuple[OneTarget, dict[int, float]]:
-    """Return the problem as a batch with its proposal fitted, and the share of effective draws."""
-    start = _first_proposal(problem)
+def fit_proposal(problem: Problem, failed: Fit | None = None) -> tuple[OneTarget, dict[int, float]]:
+    """Return the problem as a batch with its proposal fitted, and the share of effective draws.
+
+    A fit that has `failed` is carried on with larger pilots, which see more of the tails.
+    """
+    start = failed.proposal if failed else _first_proposal(problem)
     batch = OneTarget(problem.landscape.target, start, DRAWS, problem.rng, problem.cost)
+    if failed:
+        batch.pilot_draws *= 4
     return batch, adapt(batch, ONLY, problem.report)
 
 
-def estimate(problem: Problem, alone: bool = True, precise: bool = True) -> FittedEvidence:
+def estimate(
+    problem: Problem, alone: bool = True, precise: bool = True, failed: Fit | None = None
+) -> FittedEvidence:
     """Unless it is to stand `alone`, uneven weights are no failure: the caller confirms it.
 
     Unless it is to be `precise`, a cheap model gets no more draws than an expensive one.
     """
-    batch, shares = fit_proposal(problem)
+    batch, shares = fit_proposal(problem, failed)
     if not precise:
         batch.first_draws = min(batch.first_draws, first_count(np.inf))
     found = sample(batch, shares, problem.goal_at, problem.budget, problem.report, alone)[0]

@@ -34,10 +34,10 @@ class OneTarget:
         least = max(2048 if cost < 1e6 else 1024, 3 * target.dim)
         if target.marginal:
             least = min(least, max(4 * self.first_draws, 40 * target.dim))
-        self._count = 2 ** int(np.ceil(np.log2(least)))
+        self.pilot_draws = 2 ** int(np.ceil(np.log2(least)))
 
     def try_out(self, _: Members) -> list[Pilot]:
-        normals = np.hstack([*self._pilots.take(self._count)])[0]
+        normals = np.hstack([*self._pilots.take(self.pilot_draws)])[0]
         self._points, log_proposal, own = self._trial.draw(normals)
         points = self._points.reshape(-1, self._target.dim)
         if self._target.marginal:  # its gradients are slow, and the last round needs none
