@@ -56,14 +56,16 @@ def _beyond_importance(problem: Problem, fit: Fit | None) -> Iterator[Evidence]:
     cost = whitening.nanoseconds
     if cost < _CHAIN_NANOSECONDS:
         yield from _whitened(whitening)
-    if len(modes.found) == 1:  # chains cannot weigh separated modes
+    # Chains cannot weigh separated modes, but they can follow a ridge that was turned onto an axis.
+    connected = len(modes.found) == 1 or (problem.earlier_search is not None and not modes.failures)
+    if connected:
         yield (bridged := bridge.estimate(problem))
         fit = bridged.fit
     if _CHAIN_NANOSECONDS <= cost < BUDGET_NANOSECONDS:
         yield from _whitened(whitening)
     if problem.layout.can_draw_prior:
         yield smc.estimate(problem, fit)
-    if len(modes.found) > 1 and not modes.failures:  # the modes may be bumps on one ridge
+    if not connected and not modes.failures:  # the modes may be bumps on one ridge
         yield bridge.estimate(problem)
 
 
