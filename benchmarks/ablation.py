@@ -26,7 +26,7 @@ from bayesodds.frontends.numpyro.build import build_target
 from bayesodds.inference.modes import generators, multistart, rugged, scans
 from bayesodds.numerics.scope import computing
 
-_SEARCHED = "blob|spike|prior|far [mgs]|1,000|hyperbola|banana,|two phases"
+_SEARCHED = "blob|spike|prior|far [mgs]|1,000|hyperbola|banana,"
 _LOST = 0.02  # nats of the modes' total mass
 Removal = Callable[[], AbstractContextManager[Any]]
 

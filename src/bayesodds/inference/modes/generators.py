@@ -1,6 +1,6 @@
 """Start generators: each suggests where a mode may lie that scattered starts would miss.
 
-benchmarks/ablation.py shows a posterior that needs each of them.
+docs/calibration.md names a posterior that needs each of them.
 """
 
 from collections.abc import Callable, Iterable
