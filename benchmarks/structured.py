@@ -385,3 +385,26 @@ SAMPLED = (
     *(beta_groups, nothing_global, item_responses, counts_in_time, panel_of_walks),
 )
 PROBLEMS: dict[str, Callable[[], Problem]] = {make.__name__: make for make in (*EXACT, *SAMPLED)}
+
+
+def word_counts(y: Any) -> None:
+    """A logistic-normal multinomial. Its softmax ties every logit to all the others."""
+    scale = sample("scale", dist.LogNormal(0.0, 0.5))
+    logits = sample("logits", dist.Normal(0.0, scale).expand([len(y)]).to_event(1))
+    sample("y", dist.Multinomial(y.sum(), logits=logits, total_count_max=1), obs=y)
+
+
+def simulated_words(count: int, each: int = 100) -> Any:
+    rng = np.random.default_rng(0)
+    return rng.multinomial(count * each, special.softmax(rng.normal(0, 0.6, count)))
+
+
+def word_counts_log_z(y: Any) -> float:
+    """Given a common log rate with a flat prior, the counts are independent and Poisson."""
+    values, repeats = np.unique(y, return_counts=True)
+    logits, steps = np.linspace(-7, 7, 1401), np.linspace(-12, 12, 49) / np.sqrt(len(y))
+    log_scales, levels = np.log(0.6) + steps, np.log(y.mean()) - 0.18 + steps
+    priors = stats.norm.pdf(logits[:, None], 0, np.exp(log_scales)) * 0.01
+    each = [stats.poisson.pmf(values[:, None], np.exp(level + logits)) @ priors for level in levels]
+    grid = repeats @ np.log(each) + stats.norm.logpdf(log_scales, 0, 0.5)
+    return float(special.logsumexp(grid) + np.log(y.sum() * (steps[1] - steps[0]) ** 2))

@@ -5,6 +5,7 @@ import many
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+import structured
 from helpers import assert_right
 from numpyro import sample
 from problems import centred, eight_schools, hierarchy_log_z, noncentred, simulated_groups
@@ -22,6 +23,13 @@ def test_many_groups_that_hardly_differ(method, compiled):
             bo.evidence(problem.model, problem.data, method=method, seed=seed), problem.log_z
         )
     assert compiled == []
+
+
+def test_thousands_of_parameters_that_cannot_be_integrated_out():
+    y = structured.simulated_words(3100)
+    result = bo.evidence(structured.word_counts, {"y": y})
+    assert_right(result, structured.word_counts_log_z(y))
+    assert not result.integrated
 
 
 def test_the_ridge_of_a_noncentred_model_with_much_data():

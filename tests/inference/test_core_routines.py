@@ -25,6 +25,7 @@ from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import agree
 from bayesodds.numerics.batches import rows_of
 from bayesodds.numerics.scope import computing
+from bayesodds.numerics.sobol_sequence import Sobol
 from bayesodds.numerics.weights import effective_size, log_mean_exp
 from bayesodds.targets.stack import Stack
 
@@ -57,12 +58,64 @@ def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
         return jnp.log1p((x - 1) ** 2) @ jnp.arange(1.0, 4) + x[0] * x[1] / 9 - jnp.log(5 - x[2])
 
     def losses(_, points):
-        return jax.device_get(jax.vmap(jax.value_and_grad(loss))(points))
+        return *jax.device_get(jax.vmap(jax.value_and_grad(loss))(points)), np.ones_like(points)
 
     starts = np.random.default_rng(0).uniform(-6, 4, (16, 3))
     expected = jax.vmap(lambda start: minimise(loss, start, steps, 1e-3))(starts)
     for ours, theirs in zip(minimise_each(losses, starts, steps, 1e-3), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+def counted_steps(loss_and_gradient, guess, start, **options):
+    trials = []
+
+    def losses(_, points):
+        trials.append(points[0])
+        return *loss_and_gradient(points), guess[None]
+
+    return minimise_each(losses, start[None], 200, 1e-6, **options)[0][0], np.array(trials)
+
+
+def test_a_guess_at_the_curvature_makes_a_badly_scaled_problem_easy():
+    variances = np.geomspace(1e-6, 1, 30)
+
+    def bowl(x):
+        return (x**2 / variances).sum(axis=1) / 2, x / variances
+
+    end, trials = counted_steps(bowl, variances, np.ones(30))
+    assert np.abs(end).max() < 1e-6
+    assert len(trials) < 10
+    assert len(counted_steps(bowl, np.ones(30), np.ones(30))[1]) > 100
+
+
+def test_no_step_is_longer_than_allowed():
+    def bowl(x):
+        return (x**2).sum(axis=1), 2 * x
+
+    end, trials = counted_steps(bowl, np.ones(2), np.array([40.0, 40.0]), longest=[np.inf, 3])
+    assert np.abs(end).max() < 1e-3
+    np.testing.assert_array_less(np.abs(np.diff(trials[:, 1])), 3.0001)
+
+
+def test_a_run_that_begins_at_the_optimum_ends_at_once():
+    def level(x):  # its gradient is only rounding
+        return np.full(1, 3000.0), np.full_like(x, 1e-9)
+
+    assert len(counted_steps(level, np.ones(2), np.zeros(2))[1]) == 2
+
+
+@pytest.mark.parametrize("dim", [1, 2, 700])
+def test_the_sobol_sequence_is_that_of_scipy(dim):
+    sequence = Sobol(dim, None)
+    digits = np.vstack([sequence.digits(count) for count in (1, 2, 13, 4080)])
+    np.testing.assert_array_equal(digits / 2**32, stats.qmc.Sobol(dim, scramble=False).random(4096))
+
+
+@given(st.integers(0, 2**32), st.integers(0, 8))
+def test_scrambled_sobol_points_fill_every_box_once(seed, across):
+    x, y = Sobol(2, np.random.default_rng(seed)).digits(256).T.astype(int)
+    assert len({*zip(x >> (32 - across), y >> (24 + across), strict=True)}) == 256
+    assert (x != Sobol(1, None).digits(256)[:, 0]).any()
 
 
 def bridge_between_normals(seed, shift=0.0):

@@ -15,7 +15,7 @@ from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.hints import Hints
 from bayesodds.estimators.marginalised import marginals
 from bayesodds.estimators.prior_mass import check_prior_mass
-from bayesodds.estimators.problem import Problem
+from bayesodds.estimators.problem import MAX_DIM, Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.subject import Subject
@@ -90,10 +90,12 @@ class Request:
         if posterior is None and isinstance(model.function, Sampled):
             posterior = model.function.draws
         problem = Problem(model, self.rng(stream), float(self.target_se), posterior, report)
+        if self.method in ("auto", "importance") and posterior is None:
+            problem.most_dim = MAX_DIM
         if model.family is None:
             report("compiling the model")
             problem.traced = target = build_target(model)
-            precompilation.before_checks(target, self.method)
+            precompilation.before_checks(target)
             problem.check()
             problem.hinted = hints.points(model, target)
             problem.periodic = hints.periodic_axes(target)

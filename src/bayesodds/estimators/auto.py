@@ -10,12 +10,13 @@ from bayesodds.estimators.fit import Fit, fit_of
 from bayesodds.estimators.folding import on_one_labelling
 from bayesodds.estimators.marginalised import MarginalProblem, marginal_problems
 from bayesodds.estimators.periodic import on_the_torus
-from bayesodds.estimators.problem import BUDGET_NANOSECONDS, MAX_DIM, NOISY, Problem
+from bayesodds.estimators.problem import BUDGET_NANOSECONDS, NOISY, Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.estimators.whitening import Whitening
 from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.importance_sampling import UNEVEN
 from bayesodds.inference.thresholds import agree
+from bayesodds.numerics.low_rank import MOST_DENSE
 
 _GRID_NANOSECONDS = 2e9
 _CHAIN_NANOSECONDS = 2e10  # about what chains take, at the least, where a proposal has failed
@@ -74,13 +75,14 @@ def _has_a_cheaper_whole(problem: Problem) -> bool:
     return (
         isinstance(problem, MarginalProblem)
         and not problem.is_exact
-        and problem.whole.layout.dim <= MAX_DIM
+        and problem.whole.layout.dim <= MOST_DENSE
     )
 
 
 def _ladder(problem: Problem) -> Iterator[Evidence]:
     dim, single = problem.layout.dim, len(problem.modes.found) == 1
-    if problem.modes.unconverged:  # no method can pass, so make the quickest attempt
+    # In the first case no method can pass, and in the second there is no other.
+    if problem.modes.unconverged or dim > MOST_DENSE:
         yield importance.estimate(problem)
         return
     # A grid takes thousands of nodes, and would take an inner integral's noise for its own error.
@@ -144,7 +146,7 @@ def marginalising(method: Callable[[Problem], Evidence], problem: Problem) -> Ev
             yield (result := smaller.solve(method))
             if not result.reliable and problem.posterior is not None and result.draws:
                 return  # the fault is in the user's draws
-        if result is None or problem.layout.dim <= MAX_DIM:
+        if result is None or problem.layout.dim <= MOST_DENSE:
             yield method(problem)
 
     return best_of(attempts())
@@ -156,7 +158,7 @@ def estimate(problem: Problem) -> Evidence:
 
 def confirmed_importance(problem: Problem) -> Evidence:
     """Importance sampling. If its weights are too uneven to stand alone, a second method agrees."""
-    result = problem.charge(importance.estimate(problem, alone=False))
+    result = problem.charge(importance.estimate(problem, alone=problem.layout.dim > MOST_DENSE))
     if not result.reliable or is_even(result.diagnostics):
         return result
     second = best_of(map(problem.charge, _beyond_importance(problem, fit_of(result))))

@@ -30,7 +30,8 @@ def fit_proposal(problem: Problem, failed: Fit | None = None) -> tuple[OneTarget
     A fit that has `failed` is carried on with larger pilots, which see more of the tails.
     """
     start = failed.proposal if failed else _first_proposal(problem)
-    batch = OneTarget(problem.landscape.target, start, DRAWS, problem.rng, problem.cost)
+    draws = problem.layout.affordable(DRAWS)
+    batch = OneTarget(problem.landscape.target, start, draws, problem.rng, problem.cost)
     if failed:
         batch.pilot_draws *= 4
     return batch, adapt(batch, ONLY, problem.report)

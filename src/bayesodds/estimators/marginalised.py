@@ -223,9 +223,9 @@ def marginals(problem: Problem, first: bool = True) -> Iterator[Marginal]:
     On a small model it is tried before them, as it compiles in half the time.
     """
     dim = problem.layout.dim
-    for marginal in problem.marginals() if dim >= _MANY_GAUSSIAN or not first else ():
-        sampled = isinstance(marginal.integral, SampledIntegral)
-        if first == (dim >= (_MANY_SAMPLED if sampled else _MANY_GAUSSIAN)):
+    for option in problem.marginals() if dim >= _MANY_GAUSSIAN or not first else ():
+        many = dim >= (_MANY_GAUSSIAN if option.gaussian else _MANY_SAMPLED)
+        if first == many and (marginal := option.trace()) is not None:
             yield marginal
 
 

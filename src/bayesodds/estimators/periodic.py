@@ -50,12 +50,7 @@ def _turned(target: Target, turn: _Turn) -> Target:
 
     def moved(density: Callable[[Point], Density], point: Point) -> Density:
         point, stretch = turn(point)
-        found = density(point)
-        return found._replace(
-            log_joint=found.log_joint + stretch,
-            log_prior=found.log_prior + stretch,
-            log_jacobian=found.log_jacobian + stretch,
-        )
+        return density(point).with_volume(stretch)
 
     def forwards(arguments: list[Any], seed: Array) -> tuple[Array, Any]:
         point, findings = target.forwards(arguments, seed)

@@ -4,12 +4,13 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.estimators import auto, prior
-from bayesodds.estimators.problem import MAX_DIM, Problem
+from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.propriety import check_propriety
 from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.improper import refuse_improper
 from bayesodds.frontends.numpyro.prior_terms import flat_without_a_factor, prior_factors
 from bayesodds.inference.thresholds import AGREEMENT
+from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.progress import silent
 from bayesodds.targets.target import Target
 
@@ -40,7 +41,9 @@ def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
     except ModelError:
         refuse_improper(flat[0])
     # A user's `sample` need not agree with their `log_prob`, so only a factor can be averaged.
-    averaged = not unvouched and 0 < problem.layout.dim <= MAX_DIM and problem.layout.can_draw_prior
+    averaged = (
+        not unvouched and 0 < problem.layout.dim <= MOST_DENSE and problem.layout.can_draw_prior
+    )
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
     doubt = 0.0 if mass.reliable else 0.5
     if abs(mass.log_z) <= AGREEMENT * mass.se + _ROUNDING + doubt and mass.se < 0.5:

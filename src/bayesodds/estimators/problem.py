@@ -26,9 +26,10 @@ from bayesodds.inference.modes.starts import Starts, find_starts
 from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, FAR_BEHIND, LOOSEST_ERROR
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.progress import Lasting
 from bayesodds.targets.layout import Layout
-from bayesodds.targets.marginal.target import Marginal, marginals_of
+from bayesodds.targets.marginal.target import Option, marginals_of
 from bayesodds.targets.rounding import NOISE
 from bayesodds.targets.target import Draw, Target
 
@@ -42,7 +43,7 @@ NOISY = (
 )
 _LOST = "part of the posterior lies where float64 cannot give the prior density"
 _TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
-MAX_DIM = 3_000  # parameters that are not integrated out, as a proposal has their covariance
+MAX_DIM = 10_000  # parameters that are not integrated out, as the search scans along each
 # A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
 _OVERHEAD = 1000.0  # nanoseconds that a sampler adds to an evaluation
@@ -76,6 +77,7 @@ class Problem:
     hinted: Points | None = None  # the user's starting points
     periodic: np.ndarray | None = None  # which coordinates are, if any
     earlier_search: Modes | None = None  # in other coordinates, which need not be as thorough again
+    most_dim: int = MOST_DENSE  # only importance sampling does without a whole covariance
     to_beat: float = -np.inf  # the log Z at which this model would be as probable as the best
 
     @cached_property
@@ -100,28 +102,29 @@ class Problem:
         return self._checked[0].layout
 
     @cached_property
-    def _marginals(self) -> tuple[list[Marginal], Iterator[Marginal]]:
+    def _marginals(self) -> tuple[list[Option], Iterator[Option]]:
         target = self._checked[0]
         worthwhile = not target.layout.mixes or target.dim > _LARGE_MIXTURE
         return [], marginals_of(target) if worthwhile else iter(())
 
-    def marginals(self) -> Iterator[Marginal]:
+    def marginals(self) -> Iterator[Option]:
         """Yield the ways to integrate out local parameters. Each is worked out when first asked."""
         found, others = self._marginals
         yield from found
-        for marginal in others:
-            found.append(marginal)
-            yield marginal
+        for option in others:
+            found.append(option)
+            yield option
 
     @cached_property
     def _searched(self) -> tuple[Target, Starts, Modes]:
         """Search for modes. If rounding noise could pass for one, leave it out and search again."""
         target, starts = self._checked
-        if target.dim > MAX_DIM:
+        if target.dim > self.most_dim:
             raise InputError(
                 f"The model has {target.dim:,} continuous parameters that are not integrated out; "
-                f"the limit is {MAX_DIM:,}. Those of a Gaussian part, of independent groups or of "
-                "a Markov chain do not count, except in a product space."
+                f"the limit is {MAX_DIM:,} for one fit by 'auto' or 'importance', and otherwise "
+                f"{MOST_DENSE:,}. Those of a Gaussian part, of independent groups or of a Markov "
+                "chain do not count, except in a product space."
             )
         self.report("searching for modes")
         pools = draw_pools(target, self.rng, self.prior_sampler(target))

@@ -6,10 +6,11 @@ import numpy as np
 
 from bayesodds.errors import ModelError
 from bayesodds.estimators.marginalised import marginal_problems
-from bayesodds.estimators.problem import MAX_DIM, Problem
+from bayesodds.estimators.problem import Problem
+from bayesodds.inference.modes.climbing import no_slack, one_lap
 from bayesodds.inference.modes.effort import effort_for
-from bayesodds.inference.modes.laplace import no_slack, one_lap
 from bayesodds.inference.modes.mode import Mode
+from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -63,19 +64,17 @@ def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats
     The mass within a factor e of a distance is about that distance times the marginal density,
     for which a variational fit of the other coordinates stands in.
     """
-    rows, own = np.arange(len(axes)), np.eye(target.dim, dtype=bool)[axes]
+    rows, own = np.arange(len(axes)), np.equal.outer(axes, np.arange(target.dim))
     centres, log_widths = (np.tile(v, (len(axes), 1)) for v in (mode.centre, np.log(mode.widths)))
     steps, slopes = mode.widths[axes], np.zeros((2, *centres.shape))
-    slopes[0] = (mode.factor @ mode.factor[axes].T).T / (mode.factor[axes] ** 2).sum(axis=1)[
-        :, None
-    ]
+    slopes[0] = mode.factor[axes] @ mode.factor.T / mode.spreads[axes, None] ** 2
     distances, (last, bulk) = np.zeros(len(axes)), np.full((2, len(axes)), -np.inf)
     walking = np.ones(len(axes), bool)
     for _ in range(_MOST_STEPS):
         guesses = np.stack([centres, log_widths]) + (signs * steps)[:, None] * slopes
         guesses[1] = np.clip(guesses[1], -300, 300)
         scales, slack = np.where(own, 0.0, np.exp(guesses[1])), no_slack(target, len(axes))
-        *found, heights = one_lap(target, np.eye(target.dim), *guesses, scales, slack)
+        *found, heights = one_lap(target, *guesses, scales, slack)
         masses = heights - found[1][rows, axes] + np.log(distances + steps)
         # A steep fall may only mean that the step left the ridge, so it is tried again, shorter.
         taken = walking & ((masses > last - 8) | (steps < 0.02 * distances))
@@ -98,7 +97,7 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     """Follow each coordinate of that kind outward from the mode, and see its mass die away."""
     if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
-    if problem.layout.dim > MAX_DIM:
+    if problem.layout.dim > MOST_DENSE:
         problem = next(marginal_problems(problem), problem)
         axes = np.flatnonzero(problem.layout.by_coordinate(kind))
     # The model's own coordinates come first, as a stretched axis overflows on a floor.

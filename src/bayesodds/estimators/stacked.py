@@ -56,9 +56,8 @@ class Estimates(NamedTuple):
 
 def _faults(target: Target, point: Point, seeds: Array) -> Array:
     """Return the share of prior draws with each finding, then whether an index is too large."""
-    findings = map_rows(partial(target.forwards, target.arguments), (seeds,), target.written_batch)[
-        1
-    ]
+    draw = partial(target.forwards, target.arguments)
+    _, findings = map_rows(draw, (seeds,), target.written_batch)
     beyond = is_out_of_range(target.density, target.arguments, target.centring, point)
     return jnp.stack([*(flags.mean() for flags in findings.values()), beyond * 1.0])
 
@@ -106,7 +105,7 @@ class Stacked:
             self._probes = self._on_own_target(own).map(probes_of, 1, ())
             # The others are taken to be as skewed as the pilot, until their own fits show more.
             centre, factor = widened(self._mode, self._target.log_joints)
-            spreads = np.linalg.norm(self._mode.factor, axis=1)
+            spreads = self._mode.spreads
             self._skew = (
                 (centre - self._mode.centre) / spreads,
                 np.linalg.norm(factor, axis=1) / spreads,
@@ -184,7 +183,7 @@ class Stacked:
         valid = _are_valid(_faults_of(stack, *self._probe), self._usual_faults)
         stack = self._on_own_target(stack)
         heights = stack.map(log_joints, len(self._pool), (self._pool,))
-        widths = np.linalg.norm(self._mode.factor, axis=1)
+        widths = self._mode.spreads
         fits, ends = climb_all(stack, self._starts(heights), widths)
         tempered = min(ends.shape[1], effort_for(self._target).tempered)
         ends = np.hstack([ends, climb_toward_the_data(stack, fits, tempered)])

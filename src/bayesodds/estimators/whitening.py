@@ -57,7 +57,7 @@ class Whitening:
             )
             modes = find_modes(target, starts, [scattered], search_budget(target))
         else:
-            widths = np.where(chosen, 1.0, np.linalg.norm(modes.found[0].factor, axis=1))
+            widths = np.where(chosen, 1.0, modes.found[0].spreads)
             modes = replace(modes, found=find_modes(target, Starts(centres, widths)).found)
         problem.landscape = replace(landscape, target=target, modes=modes)
         problem.least_cost = target.cost

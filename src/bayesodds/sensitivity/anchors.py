@@ -10,13 +10,14 @@ from scipy.special import logsumexp
 
 from bayesodds.estimators import bridge, importance
 from bayesodds.estimators.marginalised import marginal_problems
-from bayesodds.estimators.problem import MAX_DIM, Problem
+from bayesodds.estimators.problem import Problem
 from bayesodds.inference import quadrature
 from bayesodds.inference.diagnostics import replicate_error
 from bayesodds.inference.inner_rule import UnsoundError
 from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE, MOST_ERROR
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
@@ -80,7 +81,7 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
         with suppress(UnsoundError):
             if smaller.layout.dim and (anchor := _sampled(smaller)) is not None:
                 return anchor
-    return _sampled(problem) if problem.layout.dim <= MAX_DIM else None
+    return _sampled(problem) if problem.layout.dim <= MOST_DENSE else None
 
 
 def _sampled(problem: Problem) -> Anchor | None:

@@ -14,14 +14,11 @@ from typing import Any
 import jax.numpy as jnp
 
 from bayesodds.targets.jaxprs import CUSTOM_DERIVATIVES, Rewriter, as_traced, is_literal
+from bayesodds.targets.linearity import linear_places
 
 # Pairs of a scalar's number and its power. The number is that of the equation that makes it.
 Monomial = tuple[tuple[int, int], ...]
 _MOST_TERMS = 16
-_LINEAR = (
-    *("add", "add_any", "broadcast_in_dim", "concatenate", "copy", "neg", "pad", "reshape"),
-    *("slice", "squeeze", "sub", "transpose"),
-)
 
 
 class NotLinearError(Exception):
@@ -67,21 +64,15 @@ def _multiplied(equation: Any, inputs: list[Any], power: int) -> Form:
 
 def _form_of(equation: Any, inputs: list[Any]) -> Form:
     name = equation.primitive.name
-    if name in _LINEAR or (name == "convert_element_type" and _is_float64(equation.outvars[0])):
-        return _linearly(equation, inputs, range(len(inputs)))
-    if name == "select_n":
-        return _linearly(equation, inputs, range(1, len(inputs)))
-    if name in ("scatter", "scatter-add"):
-        return _linearly(equation, inputs, (0, 2))
-    if name == "gather" and not abs(equation.params["fill_value"] or 0) > 0:
-        return _linearly(equation, inputs, (0,))
     if name in ("mul", "dot_general", "div"):
         return _multiplied(equation, inputs, -1 if name == "div" else 1)
     if name in ("square", "integer_pow") and len(inputs[0]) == 1:
         ((key, array),) = inputs[0].items()
         power = equation.params.get("y", 2)
         return Form({_times((), key, power): as_traced(equation, [array])[0]})
-    raise NotLinearError
+    if len(equation.outvars) > 1 or abs(equation.params.get("fill_value") or 0) > 0:
+        raise NotLinearError
+    return _linearly(equation, inputs, linear_places(equation))
 
 
 def _is_float64(variable: Any) -> bool:

@@ -120,8 +120,8 @@ def _with_one_pencil(
 ) -> tuple[Program, Sequence[bool]] | None:
     decomposition = _decomposed(program, arguments, which)
     terms, faulty = jax.device_get(_matrices(program, arguments, which))
-    # An index that is out of range must stay in the code, for the check that names it.
     matrices = {key: matrix.reshape(matrix.shape[-2:]) for key, matrix in terms.items()}
+    # An index that is out of range must stay in the code, for the check that names it.
     if faulty or (pencil := _diagonalised(matrices)) is None:
         return None
     number = [*_large_normals(program.code.jaxpr)][which][0]

@@ -31,7 +31,7 @@ _MOST_SITES = 64
 
 def _is_quadratic(target: Target, mode: Mode, chosen: np.ndarray) -> bool:
     """Whether the gradient in those coordinates is affine along random lines, near and far."""
-    rng, spread = np.random.default_rng(0), np.linalg.norm(mode.factor, axis=1)
+    rng, spread = np.random.default_rng(0), mode.spreads
     centres = mode.centre + rng.normal(size=(len(_REACHES), target.dim)) @ mode.factor.T / 2
     steps = _REACHES[:, None] * spread * chosen * rng.normal(size=centres.shape)
     heights, scores = target.scores(np.concatenate([centres - steps, centres, centres + 2 * steps]))

@@ -12,6 +12,7 @@ from bayesodds.inference.coordinates.tail_bijector import (
 )
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.multistart import find_modes
+from bayesodds.inference.modes.scans import along_axes
 from bayesodds.inference.modes.starts import Starts
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import Floats
@@ -45,18 +46,17 @@ class Landscape:
 
 
 def _summarise_data(target: Target, mode: Mode, active: np.ndarray, scale: Floats) -> Centring:
-    widths = mode.widths
-    steps = np.diag(widths)[active]
-    points = np.concatenate([mode.centre - steps, mode.centre + steps, mode.centre[None]])
-    prior, likelihood, _ = target.log_parts(points)
-    widths = widths[active]
-    centre = mode.centre[active]
+    widths, centre = mode.widths[active], mode.centre[active]
+    values = centre[:, None] + np.outer(widths, [-1, 1])
+    aside = along_axes(target.log_parts, mode.centre, np.flatnonzero(active), values)
+    middle = np.array(target.log_parts(mode.centre[None]))
 
-    def differences(values: Floats) -> tuple[Floats, Floats]:
-        below, above = (values[:-1] - values[-1]).reshape(2, -1)
+    def differences(rises: Floats) -> tuple[Floats, Floats]:
+        below, above = rises.T
         return (above - below) / (2 * widths), -(above + below) / widths**2
 
     with np.errstate(all="ignore"):
+        prior, likelihood, _ = aside - middle[..., None]
         slope, curvature = differences(likelihood)
         # A middle level of a hierarchy meets the data only through the level below it.
         indirect = (np.abs(slope * widths) < 1e-7) & (np.abs(curvature * widths**2) < 1e-7)
@@ -82,7 +82,7 @@ def _recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Gener
     if len(points) > 1:  # some may have been artefacts of a funnel, so search afresh
         points = np.concatenate([points, starts.points])
     points = centring.convert(points, target.prior_shapes(points))
-    widths = np.where(active, 1.0, np.linalg.norm(best.factor, axis=1))
+    widths = np.where(active, 1.0, best.spreads)
     recentred = replace(target, centring=jax.device_put(centring))
     starts = Starts(points[np.isfinite(points).all(axis=1)], widths)
     pools = [starts.points] if len(modes.found) > 1 else []
@@ -98,6 +98,6 @@ def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Genera
     if not bijector.active.any():
         return landscape
     drawn_in = with_light_tails(landscape.target, bijector)
-    widths = np.where(bijector.active, 1.0, np.linalg.norm(mode.factor, axis=1))
+    widths = np.where(bijector.active, 1.0, mode.spreads)
     centre = bijector.inverse(mode.centre[None])
     return Landscape(drawn_in, find_modes(drawn_in, Starts(centre, widths)), target, bijector)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from bayesodds.inference.modes.mode import Mode
+from bayesodds.inference.modes.scans import along_axes
 from bayesodds.numerics.arrays import Point, Points, Vector
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.density import Density
@@ -34,9 +35,9 @@ class TailBijector(NamedTuple):
 
 def find_tail_bijector(target: Target, mode: Mode) -> TailBijector:
     widths = mode.widths
-    steps = np.diag(_FAR * widths)
-    heights = target.log_joints(mode.centre + np.concatenate([steps, -steps])).reshape(2, -1)
-    return TailBijector(heights.min(axis=0) > mode.peak - _LEAST_FALL, mode.centre, 2 * widths)
+    values = mode.centre[:, None] + np.outer(widths, [-_FAR, _FAR])
+    heights = along_axes(target.log_joints, mode.centre, np.arange(target.dim), values)
+    return TailBijector(heights.min(axis=1) > mode.peak - _LEAST_FALL, mode.centre, 2 * widths)
 
 
 def with_light_tails(target: Target, bijector: TailBijector) -> Target:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesodds.inference.modes.climbing import converge
+from bayesodds.inference.modes.curvature import measure_mode
 from bayesodds.inference.modes.effort import WIDE, effort_for
-from bayesodds.inference.modes.laplace import converge, measure_mode
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.scans import is_unexplained
 from bayesodds.inference.thresholds import MOST_MODES, NEGLIGIBLE_MODE

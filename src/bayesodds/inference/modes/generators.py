@@ -11,14 +11,16 @@ import numpy as np
 
 from bayesodds.inference.modes import torus
 from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start
+from bayesodds.inference.modes.climbing import one_lap
+from bayesodds.inference.modes.curvature import MOST_PROBED, probe_widths
 from bayesodds.inference.modes.effort import effort_for
-from bayesodds.inference.modes.laplace import MOST_PROBED, one_lap, probe_widths
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
 from bayesodds.inference.modes.rugged import is_peak
 from bayesodds.inference.modes.scans import Scan, beyond_valleys
 from bayesodds.inference.modes.starts import Starts
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.low_rank import diagonal_rows
 from bayesodds.targets.target import Target
 
 _MOST_MIRRORS = 63
@@ -35,15 +37,18 @@ def with_short_steps(points: Points, starts: Starts, target: Target, mode: Mode)
     widths, least = np.tile(mode.widths, (len(points), 1)), 1e-9 * starts.scale
     for point, width in zip(points, widths, strict=True):
         if 0 < len(axes := np.flatnonzero(point != mode.centre)) <= MOST_PROBED:
-            width[axes] = least[axes] * probe_widths(target, point, np.diag(least)[axes]) / 2
+            width[axes] = least[axes] * probe_widths(target, point, diagonal_rows(least, axes)) / 2
     return Start(points, widths, widths)
 
 
 def from_given_points(points: Points, starts: Starts, target: Target) -> Start:
     """Such a point may lie on a spike, so its first steps are as wide as the peak is there."""
     least = 1e-9 * starts.scale
-    probed = np.array_split(np.diag(least), -(-target.dim // MOST_PROBED))
-    multiples = [[probe_widths(target, point, steps) for steps in probed] for point in points]
+    probed = np.array_split(np.arange(target.dim), -(-target.dim // MOST_PROBED))
+    multiples = [
+        [probe_widths(target, point, diagonal_rows(least, axes)) for axes in probed]
+        for point in points
+    ]
     widths = np.minimum(least * np.block(multiples) / 2, 0.01 * starts.scale)
     return Start(points, widths, widths, independent=False)
 
@@ -74,8 +79,7 @@ def under_tempered_priors(known: Catalogue, starts: Starts, _: Iterable[Points])
         return Start(starts.points[:0], 1.0, 1.0)
     centres = np.resize([mode.centre for mode in known.found], shape)
     widths = np.resize([mode.widths for mode in known.found], shape)
-    lap = partial(one_lap, target, np.eye(target.dim))
-    ends, loose = temper_the_prior(lap, target.layout, centres, widths)
+    ends, loose = temper_the_prior(partial(one_lap, target), target.layout, centres, widths)
     odd = known.unexplained(ends)
     widths = np.minimum(widths, loose)[odd]
     return Start(ends[odd], widths, widths, independent=False)

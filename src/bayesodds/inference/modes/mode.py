@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesodds.numerics.arrays import Points, Square, Vector
+from bayesodds.numerics.arrays import Points, Vector
+from bayesodds.numerics.low_rank import Factor, log_determinant, row_norms
 from bayesodds.numerics.weights import Floats
 
 
@@ -14,8 +15,8 @@ class Mode:
     """A Gaussian with covariance `factor @ factor.T`, and the rough log mass under it."""
 
     centre: Vector
-    factor: Square
-    unfactor: Square
+    factor: Factor
+    unfactor: Factor
     log_mass: float
     peak: float  # the log density at the centre
     hits: int = 1
@@ -25,7 +26,12 @@ class Mode:
     @property
     def widths(self) -> Floats:
         """Of each coordinate, given the others."""
-        return 1 / np.linalg.norm(self.unfactor, axis=0)
+        return 1 / row_norms(self.unfactor.T)
+
+    @property
+    def spreads(self) -> Floats:
+        """The standard deviation of each coordinate."""
+        return row_norms(self.factor)
 
     def distance(self, points: Points) -> Floats:
         """Return Mahalanobis distances from the centre."""
@@ -56,7 +62,7 @@ class Modes:
 
 def nearest_modes(modes: list[Mode], points: Points) -> np.ndarray:
     """Return the index of the mode whose Gaussian is highest at each point."""
-    depths = [m.distance(points) ** 2 / 2 + np.linalg.slogdet(m.factor)[1] for m in modes]
+    depths = [m.distance(points) ** 2 / 2 + log_determinant(m.factor) for m in modes]
     return np.argmin(depths, axis=0)
 
 
@@ -67,13 +73,13 @@ def unreached_mode(modes: list[Mode], draws: Floats, least_share: float = 0.02) 
     return not heavy <= {*np.unique(nearest_modes(modes, draws))}
 
 
-def widened(mode: Mode, log_joints: Callable[[Floats], Floats]) -> tuple[Vector, Square]:
+def widened(mode: Mode, log_joints: Callable[[Floats], Floats]) -> tuple[Vector, Factor]:
     """Return a centre and a factor that span skewed tails, as Geweke's (1989) split normal does.
 
     Along the ridge of each coordinate, three standard deviations are to fall as far as a normal's.
     """
-    spreads, multiples = np.linalg.norm(mode.factor, axis=1), np.array([3.0, 6.0, 12.0, 24.0])
-    ridges = mode.factor @ mode.factor.T / spreads[:, None]
+    spreads, multiples = mode.spreads, np.array([3.0, 6.0, 12.0, 24.0])
+    ridges = mode.factor[np.arange(len(spreads))] @ mode.factor.T / spreads[:, None]
     moves = np.multiply.outer(np.outer([-1, 1], multiples), ridges)
     falls = mode.peak - log_joints(mode.centre + moves.reshape(-1, len(spreads))).reshape(
         moves.shape[:3]
@@ -87,5 +93,5 @@ def widened(mode: Mode, log_joints: Callable[[Floats], Floats]) -> tuple[Vector,
 def least_log_z(mode: Mode, log_joints: Callable[[Floats], Floats], count: int = 256) -> float:
     """Return a floor under log Z: Z is at least half the median weight, which has some noise."""
     normals = np.random.default_rng(0).normal(size=(count, len(mode.centre)))
-    log_q = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(mode.factor)[1]
+    log_q = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - log_determinant(mode.factor)
     return float(np.median(log_joints(mode.centre + normals @ mode.factor.T) - log_q)) - 1.2

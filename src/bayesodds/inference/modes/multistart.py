@@ -8,8 +8,8 @@ import numpy as np
 from bayesodds.errors import ModelError
 from bayesodds.inference.modes import generators, rugged, scans
 from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start, alike
+from bayesodds.inference.modes.climbing import profile
 from bayesodds.inference.modes.effort import effort_for
-from bayesodds.inference.modes.laplace import profile
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.starts import Starts
 from bayesodds.inference.thresholds import (
@@ -55,7 +55,8 @@ class _Search(Catalogue):
             self._budget -= len(values)
             if self._budget < 0:
                 raise rugged.UnresolvedError
-            return scans.along_axes(self.target, mode.centre, np.array([axis]), values[None])[0]
+            axes = np.array([axis])
+            return scans.along_axes(self.target.log_joints, mode.centre, axes, values[None])[0]
 
         self.rugged = True
         try:

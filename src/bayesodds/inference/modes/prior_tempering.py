@@ -31,7 +31,7 @@ def temper_the_prior(
 ) -> tuple[Floats, Floats]:
     """Climb from modes, shaped (..., start, dim), and return the ends and their widths.
 
-    `lap` is `climb` with its first two arguments given.
+    `lap` is `one_lap` with its target given.
     """
     slack = _slack(layout, centres.shape[-2])
     slack = np.broadcast_to(slack, centres.shape[:-2] + slack.shape)

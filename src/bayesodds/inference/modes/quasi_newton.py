@@ -13,6 +13,7 @@ import numpy as np
 from bayesodds.inference.modes.smoothing import smoothed
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square, Vector
+from bayesodds.numerics.low_rank import Factor
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.marginal.target import has_a_hierarchy
 from bayesodds.targets.target import Target
@@ -136,7 +137,7 @@ def _at_the_point(
 def _smoothed(
     target: Target, slack: Floats, state: Vector
 ) -> tuple[float, Callable[[Vector], Vector]]:
-    """The objective of `laplace.climb`, for group-level parameters that remain."""
+    """The objective of `climbing.climb`, for group-level parameters that remain."""
     centre, log_width = np.split(state, 2)
 
     def scores_at(points: Points) -> tuple[Floats, Points]:
@@ -165,13 +166,13 @@ def _widths(target: Target, centre: Vector, widths: Vector) -> Vector:
 @np.errstate(all="ignore")
 def climb(
     target: Target,
-    metric: Square,
+    metric: Factor,
     centres: Points,
     log_widths: Points,
     scales: Points,
     slack: Floats,
 ) -> tuple[Floats, Floats, Floats]:
-    """Like `laplace.climb`, but to the top."""
+    """Like `climbing.climb`, but to the top."""
     smooth, dim = has_a_hierarchy(target.layout), target.dim
     results, ends = dict[bytes, tuple[Vector, Vector, float]](), dict[bytes, list[_End]]()
     best, keys, tempered = None, [], bool(slack.any())
@@ -191,7 +192,7 @@ def climb(
             continue
         units, free = np.concatenate([scale, np.ones(dim * smooth)]), bool((scale > 0).all())
         first = np.diag(units**2)
-        first[:dim, :dim] = (root := scale[:, None] * metric) @ root.T
+        first[:dim, :dim] = (root := np.diag(scale) @ metric) @ root.T
         known = ends.setdefault(left_out.tobytes(), []) if free and target.regular else []
         borrowed = free and best is not None
         end = _maximise(

@@ -1,7 +1,7 @@
 """Look for signs of further modes in values of the density alone, without optimising."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -63,14 +63,22 @@ def other_sizes(target: Target, mode: Mode) -> list[tuple[float, float]]:
     return [(sizes[s.argmax()], s.max() - masses[own]) for s in sides if np.isfinite(s.max())]
 
 
-def along_axes(target: Target, centre: Points, axes: np.ndarray, values: Floats) -> Floats:
-    """Return the heights as each of these axes of a point takes its row of values."""
-    every, which, heights = values.ravel(), np.repeat(axes, values.shape[1]), []
-    for start in range(0, len(every), size := max(_MOST_NUMBERS // target.dim, 1)):
-        points = np.tile(centre, (len(part := every[start : start + size]), 1))
-        points[np.arange(len(part)), which[start : start + size]] = part
-        heights.append(target.log_joints(points))
-    return np.concatenate(heights).reshape(values.shape)
+def in_parts(rows: np.ndarray, dim: int) -> list[np.ndarray]:
+    """Split the numbers of points, so that the points of one part fit the memory."""
+    return np.array_split(rows, max(-(-len(rows) * dim // _MOST_NUMBERS), 1))
+
+
+def along_axes(
+    function: Callable[[Points], Any], centre: Points, axes: np.ndarray, values: Floats
+) -> Floats:
+    """Return the function's results as each of these axes of a point takes its row of values."""
+    every, which, results = values.ravel(), np.repeat(axes, values.shape[1]), []
+    for part in in_parts(np.arange(len(every)), len(centre)):
+        points = np.tile(centre, (len(part), 1))
+        points[np.arange(len(part)), which[part]] = every[part]
+        results.append(function(points))
+    joined = np.concatenate(results, axis=-1)
+    return joined.reshape(joined.shape[:-1] + values.shape)
 
 
 class Scan(NamedTuple):
@@ -86,4 +94,4 @@ def across_the_prior(target: Target, pool: Points, centre: Points) -> Scan:
     # A narrow prior far from the mode leaves no value in the valley between them.
     halfway = (np.median(values, axis=0) + centre) / 2
     values = np.sort(np.vstack([values, halfway, centre]), axis=0).T
-    return Scan(values, along_axes(target, centre, np.arange(target.dim), values))
+    return Scan(values, along_axes(target.log_joints, centre, np.arange(target.dim), values))

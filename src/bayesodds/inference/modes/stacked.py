@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayesodds.inference.modes.laplace import gaussian_from_secants, no_slack
+from bayesodds.inference.modes.climbing import no_slack
+from bayesodds.inference.modes.curvature import gaussian_from_secants
 from bayesodds.inference.modes.prior_tempering import temper_the_prior
 from bayesodds.inference.modes.quasi_newton import DIFFERENCE
 from bayesodds.inference.modes.scans import is_unexplained
@@ -71,7 +72,7 @@ class Optima(NamedTuple):
 
 
 def _smoothly(target: Target, centre: Point, log_width: Array, scale: Array, slack: Array) -> Any:
-    """Like `laplace.climb`, for one start."""
+    """Like `climbing.climb`, for one start."""
 
     def unpack(step: Array) -> tuple[Array, Array]:
         return centre + scale * step[: target.dim], log_width + step[target.dim :]

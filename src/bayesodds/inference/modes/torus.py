@@ -35,7 +35,7 @@ def find_angles(target: Target, mode: Mode) -> Axes:
     axes = np.flatnonzero(target.layout.by_coordinate("constrained"))
     if target.regular or len(axes) < 2:
         return axes[:0]
-    heights = along_axes(target, mode.centre, axes, np.tile(_PROBES, (len(axes), 1)))
+    heights = along_axes(target.log_joints, mode.centre, axes, np.tile(_PROBES, (len(axes), 1)))
     levels = heights - log_slopes(expit(_PROBES))
     with np.errstate(invalid="ignore"):
         return axes[(np.ptp(levels[:, :4], axis=1) < _SAME) & (np.ptp(levels, axis=1) > _SAME)]

@@ -17,6 +17,7 @@ from bayesodds.inference.proposals.parts import (
 )
 from bayesodds.inference.proposals.protocol import Scored
 from bayesodds.numerics.arrays import PerDraw, Rows, namespace
+from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.targets.layout import Layout
 
 Order = Int[Any, " dim"]
@@ -40,8 +41,12 @@ def _globals_first(
     )
     spread = xp.linalg.norm(moves, axis=0)
     moves = moves / spread
-    slopes = xp.linalg.solve(moves.T @ moves + 1e-9 * np.eye(layout.dim), moves.T @ forces)
-    misfit = xp.linalg.norm(forces - moves @ slopes, axis=0) * spread
+    if layout.dim <= MOST_DENSE:
+        gram = moves.T @ moves + 1e-9 * np.eye(layout.dim)
+        linear = moves @ xp.linalg.solve(gram, moves.T @ forces)
+    else:
+        linear = moves * (moves * forces).sum(axis=0)
+    misfit = xp.linalg.norm(forces - linear, axis=0) * spread
     small = can_be_global(layout)
     order = xp.lexsort((-misfit, ~(small & layout.by_coordinate("constrained")), ~small))
     return xp.concatenate([order[:count], xp.sort(order[count:])])
@@ -69,8 +74,9 @@ def _fit(
         points, scores, log_weights = for_locals
         weights = _normalised(_FLATTENING * log_weights)
     values = features((points[:, first] - fitted.centre) @ fitted.unfactor.T)
+    dense = layout.dim <= MOST_DENSE
     locals_ = fit_locals(
-        points[:, others], scores[:, others], values, features.scale_count, weights
+        points[:, others], scores[:, others], values, features.scale_count, weights, dense
     )
     return order, fitted, locals_
 
@@ -92,6 +98,6 @@ def fit_parts(
     walled = bool(np.isneginf(for_locals.log_weights).mean() > _WALLED_SHARE)
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
-            return _fit(layout, first, second, worth, walled)
+            return _fit(layout, first, second, worth, walled and layout.dim <= MOST_DENSE)
     except np.linalg.LinAlgError, FloatingPointError:
         return None

@@ -4,11 +4,14 @@ For a Gaussian, x + covariance @ gradient is the mean at every single draw. So w
 conditional posterior is nearly Gaussian, a few draws fix hundreds of coordinates.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayesodds.inference.proposals.features import orthonormaliser
 from bayesodds.inference.proposals.parts import SHAPE_WIDTH, Locals, Shape
 from bayesodds.numerics.arrays import PerDraw, Rows, Square, Vector, namespace, solve_triangle
+from bayesodds.numerics.low_rank import Factor, LowRank, leading_axes
 
 _MEAN_RIDGE = 1e-5  # small, as a narrow curved ridge needs its mean to many digits
 
@@ -51,26 +54,37 @@ def _balance(moves: Rows, scores: Rows) -> Vector:
     return xp.minimum((spread / (force + 1e-300)) ** 0.25, 3 * xp.sqrt(spread)) + 1e-150
 
 
-def whiten(moves: Rows, scores: Rows, weights: PerDraw) -> tuple[Square, Square]:
-    """Return a factor of the covariance and its inverse, rotating the axes as little as possible.
+def _principal_axes(moves: Rows, scores: Rows, cut: int, plenty: Any) -> tuple[Square, Vector]:
+    """Return the covariance's axes, from the draws up to `cut`, and their lengths, from the rest.
 
-    Directions come from one part of the draws and their widths from the other, so that
-    correlations which are only noise vanish.
+    So correlations that are only noise vanish.
     """
     xp = namespace(moves)
-    moves, scores = (part * xp.sqrt(weights)[:, None] for part in (moves, scores))
-    widths = _balance(moves, scores)
-    moves, scores = moves / widths, scores * widths
-    cut = 2 * len(weights) // 3
-    ridge = xp.where((weights[:cut] > 0).sum() > 2 * len(widths), 1e-11, 1e-3) * np.eye(len(widths))
+    ridge = xp.where(plenty, 1e-11, 1e-3) * np.eye(moves.shape[1])
     spread, force = (part[:cut].T @ part[:cut] for part in (moves, scores))
     # The covariance S solves S force S = spread.
     lower = xp.linalg.cholesky(force * (1 + ridge) + ridge)
     values, vectors = xp.linalg.eigh(lower.T @ (spread + ridge) @ lower)
     root = solve_triangle(lower.T, vectors * xp.maximum(values, 1e-30) ** 0.25, lower=False)
     axes = xp.linalg.eigh(root @ root.T)[1]
-    lengths = _balance(moves[cut:] @ axes * 3**0.5, scores[cut:] @ axes * 3**0.5)
-    return widths[:, None] * ((axes * lengths) @ axes.T), ((axes / lengths) @ axes.T) / widths
+    return axes, _balance(moves[cut:] @ axes * 3**0.5, scores[cut:] @ axes * 3**0.5)
+
+
+def whiten(
+    moves: Rows, scores: Rows, weights: PerDraw, dense: bool = True
+) -> tuple[Factor, Factor]:
+    """Return a factor of the covariance and its inverse, which rotate the axes the least."""
+    xp, cut = namespace(moves), 2 * len(weights) // 3
+    moves, scores = (part * xp.sqrt(weights)[:, None] for part in (moves, scores))
+    widths, usable = _balance(moves, scores), (weights[:cut] > 0).sum()
+    moves, scores = moves / widths, scores * widths
+    if dense:
+        axes, lengths = _principal_axes(moves, scores, cut, usable > 2 * len(widths))
+        return widths[:, None] * ((axes * lengths) @ axes.T), ((axes / lengths) @ axes.T) / widths
+    # A move and its gradient cancel in every direction that is standard normal already.
+    basis = leading_axes(moves[:cut] + scores[:cut])
+    axes, lengths = _principal_axes(moves @ basis, scores @ basis, cut, usable > 2 * len(basis.T))
+    return (factor := LowRank(widths, basis @ axes, lengths)), factor.inverse
 
 
 def _fit_shape(z: Rows, scores: Rows, weights: PerDraw) -> Rows:
@@ -93,7 +107,12 @@ def _fit_shape(z: Rows, scores: Rows, weights: PerDraw) -> Rows:
 
 
 def fit_locals(
-    points: Rows, scores: Rows, features: Rows, scale_count: int, weights: PerDraw
+    points: Rows,
+    scores: Rows,
+    features: Rows,
+    scale_count: int,
+    weights: PerDraw,
+    dense: bool = True,
 ) -> Locals:
     """Fit to weighted draws, given the globals' features at each."""
     if points.shape[1] == 0:
@@ -117,7 +136,7 @@ def fit_locals(
         depth = xp.exp(scale_features @ common)
         for_means = _Regression(features, weights / depth[:, 0] ** 2, _MEAN_RIDGE)
         pull = for_means.residuals(scores * depth**2) / depth
-        factor, unfactor = whiten(for_means.residuals(points) / depth, pull, weights)
+        factor, unfactor = whiten(for_means.residuals(points) / depth, pull, weights, dense)
         white, white_scores = points @ unfactor.T, scores @ factor
         log_scale, scales = xp.tile(common, points.shape[1]), depth
         for _ in range(2):

@@ -46,8 +46,9 @@ class Mixture:
 
     def controls(self, normals: Points) -> Floats:
         """Return terms of mean 0 that follow the weights, by (replicate, component, draw)."""
-        tails = (component.with_heavy_tails().tails for component in self.components)
-        return np.stack([one.control(normals) for one in tails if one is not None], axis=1)
+        tails = [component.with_heavy_tails().tails for component in self.components]
+        # One replicate at a time fits the cache.
+        return np.array([[one.control(rows) for one in tails if one] for rows in normals])
 
     def sample(self, normals: Points, rng: np.random.Generator) -> Floats:
         """Return one point for each row of normals, from a component chosen at random."""

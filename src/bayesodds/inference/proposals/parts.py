@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from bayesodds.numerics.arrays import Square, Vector
+from bayesodds.numerics.low_rank import Factor
 from bayesodds.targets.layout import Layout
 
 SHAPE_WIDTH = 2.0
@@ -68,8 +69,8 @@ class Locals(NamedTuple):
     """x = mean(v) + factor (scale(v) (offset + shape(z)))."""
 
     mean: Float[Any, "feature dim"]
-    factor: Square
-    unfactor: Square
+    factor: Factor
+    unfactor: Factor
     log_scale: Float[Any, "scale_feature dim"]
     offset: Vector
     shape: Shape

@@ -29,6 +29,7 @@ from bayesodds.numerics.arrays import (
     triangle,
 )
 from bayesodds.numerics.batches import batch_size
+from bayesodds.numerics.low_rank import MOST_DENSE, Factor, LowRank, log_determinant
 from bayesodds.targets.layout import Layout
 
 
@@ -109,32 +110,44 @@ class Transport(NamedTuple):
 def assemble(order: np.ndarray, globals_: Globals, locals_: Locals) -> Transport:
     """Join the two parts."""
     xp = namespace(globals_.factor)
-    log_volume = xp.linalg.slogdet(globals_.factor)[1] + xp.linalg.slogdet(locals_.factor)[1]
+    log_volume = log_determinant(globals_.factor) + log_determinant(locals_.factor)
     return Transport(xp.asarray(order), xp.argsort(order), globals_, locals_, log_volume)
 
 
-def gaussian(layout: Layout, centre: Vector, factor: Square) -> Transport:
+def _blocks(factor: Factor, first: np.ndarray, others: np.ndarray) -> tuple[Square, Rows, Factor]:
+    """Return the blocks of a factor of the same covariance that has the `first` on their own."""
+    if isinstance(factor, LowRank):
+        rows = factor[first]
+        slopes = invert_triangle(lower := triangle(rows)) @ rows @ factor.T
+        return lower, slopes[:, others], factor.given_the_others(others)
+    count, lower = len(first), triangle(factor[np.concatenate([first, others])])
+    return lower[:count, :count], lower[count:, :count].T, lower[count:, count:]
+
+
+def gaussian(layout: Layout, centre: Vector, factor: Factor) -> Transport:
     """Return the transport to a Gaussian with covariance `factor @ factor.T`."""
     count, xp = global_count(layout), namespace(centre, factor)
     order = np.argsort(~can_be_global(layout), kind="stable")
-    features, centre, lower = features_of(count), centre[order], triangle(factor[order])
+    features, centre = features_of(count), centre[order]
+    top, slopes, rest = _blocks(factor, order[:count], order[count:])
 
-    def plain(block: Square) -> dict[str, Any]:
-        size = len(block)
+    def plain(block: Factor, size: int) -> dict[str, Any]:
         return {
             "factor": block,
-            "unfactor": invert_triangle(block),
+            "unfactor": block.inverse if isinstance(block, LowRank) else invert_triangle(block),
             "mean": np.zeros((len(features.last), size)),
             "log_scale": np.zeros((features.scale_count, size)),
             "shape": Shape(np.zeros(size), np.zeros(size)),
         }
 
-    globals_ = Globals(centre=centre[:count], **plain(lower[:count, :count]))
-    locals_ = Locals(offset=np.zeros(len(centre) - count), **plain(lower[count:, count:]))
-    mean = xp.vstack([centre[count:], locals_.mean[1:-count], lower[count:, :count].T])
+    globals_ = Globals(centre=centre[:count], **plain(top, count))
+    locals_ = Locals(offset=np.zeros(size := len(centre) - count), **plain(rest, size))
+    mean = xp.vstack([centre[count:], locals_.mean[1:-count], slopes])
     return assemble(order, globals_, locals_._replace(mean=mean))
 
 
 def compile_ahead(layout: Layout) -> None:
+    if layout.dim > MOST_DENSE:  # compiling is a small part of so large a job
+        return
     example = gaussian(layout, np.zeros(layout.dim), np.eye(layout.dim)).with_heavy_tails()
     draw.ahead(jax.device_put(example), np.zeros((batch_size(layout.dim), layout.dim)))

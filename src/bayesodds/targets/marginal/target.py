@@ -1,8 +1,8 @@
 """The target that remains when the local parameters are integrated out, and the way back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -266,11 +266,17 @@ def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal
     return Marginal(target, small, coupling.coordinates)
 
 
-def marginals_of(target: Target) -> Iterator[Marginal]:
+class Option(NamedTuple):
+    """A way to integrate. To `trace` it takes a second, and gives None if it would not pay."""
+
+    gaussian: bool
+    trace: Callable[[], Marginal | None]
+
+
+def marginals_of(target: Target) -> Iterator[Option]:
     """Yield each way to integrate out many of the parameters, the most promising first."""
     if target.plain is None:
         return
     structure = Structure.of(target)
     for locals_ in find_locals(structure):
-        if (found := _marginal(target, structure, locals_)) is not None:
-            yield found
+        yield Option(locals_.gaussian, cache(partial(_marginal, target, structure, locals_)))

@@ -5,26 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesodds.targets.jaxprs import scan_parts
+from bayesodds.targets.linearity import linear_places
 from bayesodds.targets.structure.dependence import Dependence, Sites
 from bayesodds.targets.structure.graph import Graph, Node
-from bayesodds.targets.structure.probes import COPYING, value_places
 
 HIGHER = 3  # stands for any degree above 2, and for what is no polynomial
-_LINEAR = (
-    *("add", "add_any", "broadcast_in_dim", "copy", "cumsum", "neg", "reduce_sum", "reshape"),
-    *("squeeze", "sub"),
-)
-
-
-def _linear_places(graph: Graph, node: Node) -> tuple[int, ...]:
-    """Return the operands in which the node is linear, all together, if the others are fixed."""
-    name, every = node.name, (*range(len(node.inputs)),)
-    if name in (*COPYING, "scatter-add"):
-        return value_places(node)
-    if name == "convert_element_type":
-        return every if graph.types[node.outputs[0]].dtype == np.float64 else ()
-    others = {"div": (0,), "triangular_solve": (1,), "select_n": every[1:]}
-    return every if name in _LINEAR else others.get(name, ())
 
 
 def _of_a_scan(node: Node, degrees: list[int]) -> list[int]:
@@ -50,7 +35,7 @@ def _of_a_node(graph: Graph, node: Node, degrees: list[int]) -> int:
         return (
             degrees[0] * int(exponent) if np.ndim(exponent) == 0 and exponent in (1, 2) else HIGHER
         )
-    places = _linear_places(graph, node)
+    places = linear_places(node.equation)
     return HIGHER if any(d for k, d in enumerate(degrees) if k not in places) else max(degrees)
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
 
+from bayesodds.targets.linearity import COPYING, linear_places
 from bayesodds.targets.structure.graph import Graph, Node, is_elementwise
-from bayesodds.targets.structure.probes import COPYING, value_places
 
 Shape = tuple[int, ...]
 Sites = frozenset[int]
@@ -148,7 +148,7 @@ def _results(graph: Graph, node: Node, read: dict[int, csr_array], probe: Any) -
         width = next(iter(read.values())).shape[1]
         sources = [
             read.get(place, csr_array((math.prod(graph.shape(array)), width), dtype=bool))
-            for place in value_places(node)
+            for place in linear_places(node.equation)
             if (array := node.inputs[place]) in graph.moving
         ]
         stacked = sources[0] if len(sources) == 1 else vstack(sources, "csr")

@@ -13,16 +13,8 @@ from jax import Array
 
 from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.compiling import compiled
+from bayesodds.targets.linearity import COPYING, linear_places
 from bayesodds.targets.structure.graph import Graph, Node, graph_of, run_node, split
-
-# Operations that copy numbers, with the places of the operands that they copy from. None is all.
-COPYING: dict[str, tuple[int, ...] | None] = {
-    **dict.fromkeys(("concatenate", "pad", "rev", "slice", "split", "stack", "tile"), None),
-    **dict.fromkeys(("transpose", "unstack"), None),
-    **dict.fromkeys(("dynamic_slice", "gather"), (0,)),
-    "dynamic_update_slice": (0, 1),
-    "scatter": (0, 2),
-}
 
 
 @jax.tree_util.register_dataclass
@@ -37,16 +29,10 @@ class Prepared:
         return self.graph.run([*self.constants, point])
 
 
-def value_places(node: Node) -> tuple[int, ...]:
-    """Return which operands of a copying or scattering node hold values, and not indices."""
-    places = (0, 2) if node.name == "scatter-add" else COPYING[node.name]
-    return places or (*range(len(node.inputs)),)
-
-
 def _origins(graph: Graph, node: Node, operands: list[Any]) -> list[Array]:
     """Return where among the moving operands each entry of the results was, counted from 1."""
     count = 1
-    for place in value_places(node):
+    for place in linear_places(node.equation):
         shape = graph.shape(array := node.inputs[place])
         operands[place] = jnp.zeros(shape)
         if array in graph.moving:
@@ -65,7 +51,7 @@ def _destinations(graph: Graph, node: Node, operands: list[Any]) -> Array:
 def _probe(graph: Graph, node: Node, operands: list[Any]) -> Any:
     fixed = [k for k, array in enumerate(node.inputs) if array not in graph.moving]
     if node.name in (*COPYING, "scatter-add"):
-        if not {*range(len(operands))} <= {*fixed, *value_places(node)}:
+        if not {*range(len(operands))} <= {*fixed, *linear_places(node.equation)}:
             return None  # the point decides what is read
         if node.name in COPYING:
             return _origins(graph, node, operands)
