@@ -25,7 +25,8 @@ from problems import Problem, pima
 
 import bayesodds as bo
 
-CONFIGS = Path(__file__).resolve().parent.parent / "configs"
+HERE = Path(__file__).resolve().parent
+CONFIGS = HERE.parent / "configs"
 COMMAND = ("-m", "bayesodds")
 _HEAD = """
 import jax, jax.numpy as jnp, numpy as np, numpyro.distributions as dist
@@ -40,6 +41,14 @@ _NUTS = _SCRIPT + (
     "fit.run(jax.random.key(0), **data); jax.block_until_ready(fit.get_samples())"
 )
 _EVIDENCE = _SCRIPT + "import bayesodds as bo; bo.evidence(model, data)"
+_REGRESSIONS = """
+from functools import partial
+from timeit import repeat, timeit
+import numpy as np, bayesodds as bo
+from problems import regression, regression_data
+models = {count: partial(regression, columns=(*range(count),)) for count in (2, 3)}
+data = regression_data(100)
+"""
 
 
 def wall(*arguments: object, cache: str, status: int = 0) -> float:
@@ -110,6 +119,25 @@ def fits(repeats: int) -> None:
     print_table(["model, parameters", "NUTS", *doors], rows)
 
 
+def within_a_process(repeats: int) -> None:
+    """Imports are left out."""
+
+    def seconds(code: str) -> float:
+        script = [sys.executable, "-c", _REGRESSIONS + code]
+        runs = (subprocess.check_output(script, cwd=HERE) for _ in range(repeats))
+        return float(np.median([float(printed) for printed in runs]))
+
+    again = "lambda: bo.evidence(models[3], data), number=1, repeat=9"
+    rows = [["a second `evidence`", f"{seconds(f'print(np.median(repeat({again})))'):.2f}"]]
+    first = "print(timeit(lambda: bo.compare(models, data, method={!r}), number=1))"
+    times = {method: seconds(first.format(method)) for method in ("auto", "enumerate", "gibbs")}
+    for method, taken in times.items():
+        rows.append(
+            [f"a first `compare` by `{method}`", f"{taken:.1f} ({taken / times['auto']:.1f})"]
+        )
+    print_table(["call", "wall s"], rows)
+
+
 def commands(repeats: int) -> None:
     Path("faulty.toml").write_text("methd = 1")
     Path("flips.csv").write_text("flip\n" + "H\nT\nH\n" * 300)
@@ -140,5 +168,5 @@ def commands(repeats: int) -> None:
 if __name__ == "__main__":
     compileall.compile_dir(Path(bo.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for table in (commands, fits):
+        for table in (commands, fits, within_a_process):
             table(int(sys.argv[1]) if len(sys.argv) > 1 else 1)
