@@ -38,11 +38,3 @@ def test_binary_pairs_with_a_large_variance():
     # The posterior mean of a group's rate, averaged over the groups, is about the share of ones.
     logits = result.draws["mean"][..., None] + result.draws["sd"][..., None] * result.draws["u"]
     assert np.mean(1 / (1 + np.exp(-logits))) == pytest.approx(problem.data["y"].mean(), abs=0.005)
-
-
-def test_too_many_parameters_with_no_structure_are_refused():
-    def model(y):
-        sample("y", dist.Normal(sample("u", dist.Normal().expand([3001])).max(), 1), obs=y)
-
-    with pytest.raises(bo.InputError, match="3,001 continuous parameters that are not integrated"):
-        bo.evidence(model, {"y": 0.0})

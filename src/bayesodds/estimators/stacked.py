@@ -26,6 +26,7 @@ from bayesodds.inference.proposals.transport import gaussian
 from bayesodds.inference.thresholds import DENSITY_ERROR, EVEN_WEIGHT, MOST_FAILED_SHARE
 from bayesodds.numerics.arrays import Point
 from bayesodds.numerics.batches import map_rows, rows_of, set_rows
+from bayesodds.numerics.low_rank import row_norms
 from bayesodds.numerics.progress import silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
@@ -108,7 +109,7 @@ class Stacked:
             spreads = self._mode.spreads
             self._skew = (
                 (centre - self._mode.centre) / spreads,
-                np.linalg.norm(factor, axis=1) / spreads,
+                row_norms(factor) / spreads,
             )
             del self._kinds[0]
         self._probe = point, rng.integers(2**63, size=_SEEDS)

@@ -63,7 +63,7 @@ def _place(modes: list[Mode], count: int) -> Mesh:
     shares = normalise(np.array([mode.log_mass for mode in modes]))
     centre = shares @ np.stack([mode.centre for mode in modes])
     columns = [
-        np.sqrt(s) * np.column_stack([m.factor, m.centre - centre])
+        np.sqrt(s) * np.column_stack([np.asarray(m.factor), m.centre - centre])
         for s, m in zip(shares, modes, strict=True)
     ]
     factor = triangle(np.hstack(columns))

@@ -141,7 +141,7 @@ def gaussian(layout: Layout, centre: Vector, factor: Factor) -> Transport:
         }
 
     globals_ = Globals(centre=centre[:count], **plain(top, count))
-    locals_ = Locals(offset=np.zeros(size := len(centre) - count), **plain(rest, size))
+    locals_ = Locals(offset=np.zeros(len(centre) - count), **plain(rest, len(centre) - count))
     mean = xp.vstack([centre[count:], locals_.mean[1:-count], slopes])
     return assemble(order, globals_, locals_._replace(mean=mean))
 
