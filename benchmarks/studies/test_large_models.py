@@ -12,6 +12,7 @@ from problems import centred, eight_schools, hierarchy_log_z, noncentred, simula
 from test_reweighted_surfaces import assert_covers
 
 import bayesodds as bo
+from bayesodds.estimators.marginalised import MarginalProblem
 
 
 @pytest.mark.parametrize("method", ["auto", "bridge"])
@@ -23,6 +24,21 @@ def test_many_groups_that_hardly_differ(method, compiled):
             bo.evidence(problem.model, problem.data, method=method, seed=seed), problem.log_z
         )
     assert compiled == []
+
+
+@pytest.mark.parametrize("strays", [2, 20])
+def test_a_few_draws_at_which_the_integral_is_lost_count_as_an_error(strays, monkeypatch):
+    def with_strays(problem, result, usual=MarginalProblem._points_of):
+        points = usual(problem, result)
+        points[0, 1 : 1 + strays] = -16  # the log of the groups' scale
+        return points
+
+    monkeypatch.setattr(MarginalProblem, "_points_of", with_strays)
+    problem = simulated_groups(centred, 100, 300, tau=0.1)
+    result = bo.evidence(problem.model, problem.data)
+    assert_right(result, problem.log_z)
+    assert bool(result.integrated) == (strays == 2)
+    assert result.se >= 2 / 4000 or not result.integrated
 
 
 def test_thousands_of_parameters_that_cannot_be_integrated_out():

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from bayesodds.estimators.fit import without_fit
-from bayesodds.estimators.problem import NOISY, Problem, bounds_failures
+from bayesodds.estimators.problem import NOISY, Checks, Problem, bounds_failures
 from bayesodds.estimators.result import DRAWS, Evidence
 from bayesodds.inference import inner_rule
 from bayesodds.inference.coordinates.recentre import Landscape, recentre
 from bayesodds.inference.diagnostics import check_weights, run_error
 from bayesodds.inference.inner_rule import UnsoundError
 from bayesodds.inference.rounding_noise import noise_at
-from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT
+from bayesodds.inference.thresholds import DENSITY_ERROR, MOST_DOUBT, MOST_STRAYS
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.weights import log_mean_exp
 from bayesodds.targets.marginal.integral import LOST
@@ -133,14 +133,24 @@ class MarginalProblem(Problem):
         return np.concatenate([v.reshape(*v.shape[:axes], -1) for v in values.values()], axis=axes)
 
     def vetted(self, result: Evidence) -> Evidence:
+        """A stray draw far in a tail fails no result. Its share of the draws counts as an error."""
         if not np.isfinite(result.log_z):
             return result.checked("inner integral", [_DOUBT])
-        whole, every = self.marginal.whole, np.concatenate(self._points_of(result))
-        rows = [
-            *range(0, len(every), -(-len(every) // _CHECKED)),
-            *every.argmin(0),
-            *every.argmax(0),
-        ]
+        every = np.concatenate(self._points_of(result))
+        for strays in range(int(MOST_STRAYS * len(every)) + 1):
+            checks, error = self._checks_at(every, strays)
+            if not any(checks.values()):
+                break
+        for name, failures in checks.items():
+            if failures or name in result.checks or result.reliable:
+                result = result.checked(name, failures)
+        return replace(result, se=float(np.hypot(result.se, max(error, strays / len(every)))))
+
+    def _checks_at(self, every: Points, strays: int) -> tuple[Checks, float]:
+        """Check a spread of these draws and, but for so many, the most extreme. Gives an error."""
+        whole, ranked = self.marginal.whole, every.argsort(axis=0)
+        spread = range(0, len(every), -(-len(every) // _CHECKED))
+        rows = [*spread, *ranked[strays], *ranked[-1 - strays]]
         some = every[rows] if every.size else every[:1]
         lift = partial(self.marginal.lift, count=self._repeats, rng=self.rng, kept=1)
         # Where the integral fails the target has no mass, and so no draws. Look beyond them too.
@@ -156,10 +166,7 @@ class MarginalProblem(Problem):
             "structure": [_MISMATCH] * (not (mismatch < NOISE).all()),
             "inner integral": [_DOUBT] * (not sound),
         }
-        for name, failures in checks.items():
-            if failures or name in result.checks or result.reliable:
-                result = result.checked(name, failures)
-        return replace(result, se=float(np.hypot(result.se, max(noise, lifted.doubt.mean()))))
+        return checks, max(noise, lifted.doubt.mean())
 
     def _whole_draws(self, result: Evidence) -> Points:
         if self.posterior is not None and not result.attempts and self.target.dim:

@@ -64,6 +64,8 @@ LEAST_HITS_IN_A_MIXTURE = 12
 MOST_INNER_VARIANCE = 1.0
 # An inner integral with this relative error is within a few factors of e of failing altogether.
 MOST_DOUBT = 1e-4
+# Where so small a share of the draws lies, another seed would often have put none at all.
+MOST_STRAYS = 0.001
 
 # Normal tails beyond a grid's edge hold about as much as its last layer of nodes.
 MOST_MASS_AT_AN_EDGE = 1e-8
