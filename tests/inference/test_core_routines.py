@@ -58,7 +58,7 @@ def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
         return jnp.log1p((x - 1) ** 2) @ jnp.arange(1.0, 4) + x[0] * x[1] / 9 - jnp.log(5 - x[2])
 
     def losses(_, points):
-        return *jax.device_get(jax.vmap(jax.value_and_grad(loss))(points)), np.ones_like(points)
+        return jax.device_get(jax.vmap(jax.value_and_grad(loss))(points))
 
     starts = np.random.default_rng(0).uniform(-6, 4, (16, 3))
     expected = jax.vmap(lambda start: minimise(loss, start, steps, 1e-3))(starts)
@@ -66,42 +66,15 @@ def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
-def counted_steps(loss_and_gradient, guess, start, **options):
+def test_a_run_that_begins_at_the_optimum_ends_at_once():
     trials = []
 
-    def losses(_, points):
-        trials.append(points[0])
-        return *loss_and_gradient(points), guess[None]
+    def level(_, points):  # its gradient is only rounding
+        trials.append(points)
+        return np.full(1, 3000.0), np.full_like(points, 1e-9)
 
-    return minimise_each(losses, start[None], 200, 1e-6, **options)[0][0], np.array(trials)
-
-
-def test_a_guess_at_the_curvature_makes_a_badly_scaled_problem_easy():
-    variances = np.geomspace(1e-6, 1, 30)
-
-    def bowl(x):
-        return (x**2 / variances).sum(axis=1) / 2, x / variances
-
-    end, trials = counted_steps(bowl, variances, np.ones(30))
-    assert np.abs(end).max() < 1e-6
-    assert len(trials) < 10
-    assert len(counted_steps(bowl, np.ones(30), np.ones(30))[1]) > 100
-
-
-def test_no_step_is_longer_than_allowed():
-    def bowl(x):
-        return (x**2).sum(axis=1), 2 * x
-
-    end, trials = counted_steps(bowl, np.ones(2), np.array([40.0, 40.0]), longest=[np.inf, 3])
-    assert np.abs(end).max() < 1e-3
-    np.testing.assert_array_less(np.abs(np.diff(trials[:, 1])), 3.0001)
-
-
-def test_a_run_that_begins_at_the_optimum_ends_at_once():
-    def level(x):  # its gradient is only rounding
-        return np.full(1, 3000.0), np.full_like(x, 1e-9)
-
-    assert len(counted_steps(level, np.ones(2), np.zeros(2))[1]) == 2
+    minimise_each(level, np.zeros((1, 2)), 200, 1e-6)
+    assert len(trials) == 2
 
 
 @pytest.mark.parametrize("dim", [1, 2, 700])

@@ -20,9 +20,8 @@ from bayesodds.numerics.arrays import Point, Points, Scalar, namespace
 from bayesodds.numerics.weights import Floats
 
 _PAIRS = 8
-# From the numbers of some runs and their points, to the loss and its gradient at each, and a guess
-# at the diagonal of the inverse Hessian there.
-Losses = Callable[[np.ndarray, Points], tuple[Floats, Points, Points]]
+# From the numbers of some runs and their points, to the loss and its gradient at each.
+Losses = Callable[[np.ndarray, Points], tuple[Floats, Points]]
 
 
 class _Run(NamedTuple):
@@ -61,16 +60,13 @@ class _Run(NamedTuple):
             kept = type(memory)(*(xp.where(downhill, part, 0) for part in memory))
             memory = kept._replace(count=xp.maximum(kept.count, 1), params=trial, updates=gradient)
         stalls = xp.where(gain < tolerance, self.stalls + 1, 0)
-        slope, whole = _dot(direction, gradient), xp.ones_like(value)
-        moved = _Run(trial, value, direction, slope, whole, stalls, memory)
+        moved = _Run(trial, value, direction, _dot(direction, gradient), 1.0, stalls, memory)
         stayed = self._replace(rate=self.rate * xp.where(xp.isfinite(value), 0.3, 0.1))
-        if xp is np and accepted.all():
-            return moved
         return jax.tree.map(partial(xp.where, accepted), moved, stayed)
 
 
 def _dot(first: Any, second: Any) -> Any:
-    return first @ second if first.ndim == 1 else np.einsum("ij,ij->j", first, second)
+    return (first * second).sum(axis=0)
 
 
 def _first_scale(gradient: Any) -> Any:
@@ -106,12 +102,10 @@ class _Memory(NamedTuple):
     weights: Floats
 
 
-def _update(
-    guess: Floats, longest: Floats, gradient: Floats, memory: _Memory, point: Floats
-) -> tuple[Floats, _Memory]:
-    """The two-loop recursion, from a diagonal `guess` that is scaled to fit the latest pair."""
+def _update(gradient: Floats, memory: _Memory, point: Floats) -> tuple[Floats, _Memory]:
+    """Do in NumPy what `optax.scale_by_lbfgs` does: the two-loop recursion."""
     pair = np.where(memory.count > 0, [point - memory.params, gradient - memory.updates], 0.0)
-    bend, square = _dot(*pair), _dot(pair[1], guess * pair[1])
+    bend, square = _dot(*pair), _dot(pair[1], pair[1])
     pairs = np.concatenate([memory.pairs[1:], [pair]])
     weights = np.concatenate([memory.weights[1:], [np.where(bend == 0, 0.0, 1 / bend)]])
     direction, shares = gradient.copy(), {}
@@ -119,31 +113,25 @@ def _update(
     for k in used[::-1]:
         shares[k] = weights[k] * _dot(pairs[k, 0], direction)
         direction -= shares[k] * pairs[k, 1]
-    scale = guess * np.where(square > 0, bend / square, 1.0)
+    scale = np.where(square > 0, bend / square, 1.0)
     direction *= np.where(memory.count > 0, scale, _first_scale(gradient))
     for k in used:
         direction += (shares[k] - weights[k] * _dot(pairs[k, 1], direction)) * pairs[k, 0]
-    return direction.clip(-longest, longest), _Memory(
-        memory.count + 1, point, gradient, pairs, weights
-    )
+    return direction, _Memory(memory.count + 1, point, gradient, pairs, weights)
 
 
 @np.errstate(all="ignore")
 def minimise_each(
-    losses: Losses, starts: Points, most_steps: int, tolerance: float, longest: Any = np.inf
+    losses: Losses, starts: Points, most_steps: int, tolerance: float
 ) -> tuple[Points, Floats]:
-    """Like `minimise` from each start. Nothing is compiled, and a run that has ended is free.
-
-    No step changes a coordinate by more than its entry in `longest`.
-    """
+    """Like `minimise` from each start. Nothing is compiled, and a run that has ended is free."""
     (count, dim), runs = starts.shape, np.arange(len(starts))
     shapes = (), (dim,), (dim,), (_PAIRS, 2, dim), (_PAIRS,)
     run = _Run.at(starts.T, _Memory(*(np.zeros((*shape, count)) for shape in shapes)))
     ends, values = np.array(starts, float), np.full(count, np.inf)
     for _ in range(most_steps):
-        value, gradient, guess = losses(runs, run.trial.T)
-        update = partial(_update, guess.T, np.reshape(longest, (-1, 1)))
-        run = run.advanced(value, gradient.T, update, tolerance)
+        value, gradient = losses(runs, run.trial.T)
+        run = run.advanced(value, gradient.T, _update, tolerance)
         ends[runs], values[runs] = run.point.T, run.value
         if not (moving := run.is_moving).any():
             break

@@ -16,8 +16,6 @@ from bayesodds.numerics.low_rank import Factor, LowRank
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
-_MOST_GROWTH = 3.0  # of a log width in one step: the objective is straight, and then a wall
-
 
 @np.errstate(all="ignore")
 def climb(
@@ -38,19 +36,13 @@ def climb(
         moves, growth = steps[:, : target.dim], steps[:, target.dim :]
         return centres[runs] + scales[runs] * (moves @ metric.T), log_widths[runs] + growth
 
-    def losses(runs: np.ndarray, steps: Points) -> tuple[Floats, Points, Points]:
+    def losses(runs: np.ndarray, steps: Points) -> tuple[Floats, Points]:
         scores_at = partial(target.scores, slack=slack[runs].repeat(CORNER_COUNT, axis=0))
-        middles, log_sizes = unpack(runs, steps)
-        heights, along, outward = smoothed(scores_at, middles, log_sizes)
-        # A Gaussian's inverse Fisher information (Amari, 1998) follows the widths along a funnel.
-        variances = np.minimum(np.exp(2 * (log_sizes - log_units[runs])), 1e100)
-        guess = np.hstack([variances, np.full_like(variances, 0.5)])
-        return -heights, -np.hstack([(along * scales[runs]) @ metric, outward]), guess
+        heights, along, outward = smoothed(scores_at, *unpack(runs, steps))
+        return -heights, -np.hstack([(along * scales[runs]) @ metric, outward])
 
-    log_units = np.where(scales > 0, np.log(scales), np.inf)
     starts = np.zeros((len(centres), 2 * target.dim))
-    longest = np.repeat([np.inf, _MOST_GROWTH], target.dim)
-    steps, values = minimise_each(losses, starts, LAP_STEPS, LAP_TOLERANCE, longest)
+    steps, values = minimise_each(losses, starts, LAP_STEPS, LAP_TOLERANCE)
     return *unpack(np.arange(len(steps)), steps), -values
 
 

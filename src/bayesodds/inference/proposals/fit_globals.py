@@ -66,9 +66,9 @@ def _minimise_on_the_host(sample: _Sample) -> Vector:
     """The optimiser's loop would take longer to compile than its loss."""
     placed = jax.device_put(sample)
 
-    def losses(_: np.ndarray, rows: Points) -> tuple[Floats, Points, Points]:
+    def losses(_: np.ndarray, rows: Points) -> tuple[Floats, Points]:
         value, gradient = jax.device_get(_slope(placed, rows[0]))
-        return value[None], gradient[None], np.ones_like(rows)
+        return value[None], gradient[None]
 
     return minimise_each(losses, sample.zeros[None], _STEPS, _TOLERANCE)[0][0]
 
