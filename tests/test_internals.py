@@ -14,7 +14,6 @@ from numpyro.contrib.control_flow import cond, scan
 from numpyro.primitives import Messenger
 
 from bayesodds import internals
-from bayesodds.estimators.problem import MAX_DIM
 
 pytestmark = pytest.mark.quick
 
@@ -108,13 +107,6 @@ def test_the_calls_that_jax_makes_for_a_lookup():
 def test_a_started_backend_is_seen():
     jax.devices()
     assert internals.jax_has_started()
-
-
-def test_the_table_of_sobol_directions_is_read():
-    polynomials, numbers = internals.sobol_table()
-    assert polynomials[:5].tolist() == [1, 3, 7, 11, 13]
-    assert numbers[3, :3].tolist() == [1, 3, 1]
-    assert len(polynomials) == len(numbers) > MAX_DIM
 
 
 def private_names(path):

@@ -1,4 +1,4 @@
-"""Every use of a name that NumPyro, JAX or SciPy keeps private. Importing this loads none.
+"""Every use of a name that NumPyro or JAX keeps private. Importing this is free of both.
 
 tests/test_internals.py fails if one of them moves, or if such a name turns up in another file.
 """
@@ -6,7 +6,6 @@ tests/test_internals.py fails if one of them moves, or if such a name turns up i
 import inspect
 import sys
 from copy import copy
-from importlib.resources import files
 from typing import Any
 
 Site = dict[str, Any]
@@ -87,12 +86,3 @@ def is_call_of_one_hot(equation: Any) -> bool:
 def jax_has_started() -> bool:
     """Whether JAX has a backend, and so threads of its own. Asking JAX would start one."""
     return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
-
-
-def sobol_table() -> tuple[Any, Any]:
-    """Return each dimension's primitive polynomial, and its first direction numbers."""
-    import numpy as np
-
-    path = files("scipy") / "stats" / "_sobol_direction_numbers.npz"
-    with path.open("rb") as stream, np.load(stream) as table:
-        return table["poly"], table["vinit"]

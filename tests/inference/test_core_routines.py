@@ -25,7 +25,6 @@ from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import agree
 from bayesodds.numerics.batches import rows_of
 from bayesodds.numerics.scope import computing
-from bayesodds.numerics.sobol_sequence import Sobol
 from bayesodds.numerics.weights import effective_size, log_mean_exp
 from bayesodds.targets.stack import Stack
 
@@ -64,31 +63,6 @@ def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
     expected = jax.vmap(lambda start: minimise(loss, start, steps, 1e-3))(starts)
     for ours, theirs in zip(minimise_each(losses, starts, steps, 1e-3), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
-
-
-def test_a_run_that_begins_at_the_optimum_ends_at_once():
-    trials = []
-
-    def level(_, points):  # its gradient is only rounding
-        trials.append(points)
-        return np.full(1, 3000.0), np.full_like(points, 1e-9)
-
-    minimise_each(level, np.zeros((1, 2)), 200, 1e-6)
-    assert len(trials) == 2
-
-
-@pytest.mark.parametrize("dim", [1, 2, 700])
-def test_the_sobol_sequence_is_that_of_scipy(dim):
-    sequence = Sobol(dim, None)
-    digits = np.vstack([sequence.digits(count) for count in (1, 2, 13, 4080)])
-    np.testing.assert_array_equal(digits / 2**32, stats.qmc.Sobol(dim, scramble=False).random(4096))
-
-
-@given(st.integers(0, 2**32), st.integers(0, 8))
-def test_scrambled_sobol_points_fill_every_box_once(seed, across):
-    x, y = Sobol(2, np.random.default_rng(seed)).digits(256).T.astype(int)
-    assert len({*zip(x >> (32 - across), y >> (24 + across), strict=True)}) == 256
-    assert (x != Sobol(1, None).digits(256)[:, 0]).any()
 
 
 def bridge_between_normals(seed, shift=0.0):

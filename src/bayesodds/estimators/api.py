@@ -95,7 +95,7 @@ class Request:
         if model.family is None:
             report("compiling the model")
             problem.traced = target = build_target(model)
-            precompilation.before_checks(target)
+            precompilation.before_checks(target, self.method)
             problem.check()
             problem.hinted = hints.points(model, target)
             problem.periodic = hints.periodic_axes(target)

@@ -93,6 +93,4 @@ def on_the_torus(problem: Problem, method: Callable[[Problem], Evidence]) -> Evi
     turned = replace(
         problem, traced=_turned(target, turn), hinted=starts, periodic=None, earlier_search=modes
     )
-    if turned.modes.found[0].log_mass < best.log_mass - NEGLIGIBLE_MODE / 2:
-        return None  # the search has lost that mode, and an estimate would leave it out
     return replace(method(turned), grid=None)

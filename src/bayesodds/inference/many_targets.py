@@ -11,10 +11,9 @@ from jax.scipy.special import ndtri
 
 from bayesodds.inference.importance_sampling import Members, Pilot, Weighed
 from bayesodds.inference.proposals.protocol import Proposal, Scored, draw, locate, log_ratio
-from bayesodds.inference.sobol import REPLICATES, random_shifts, shifted_uniforms
+from bayesodds.inference.sobol import REPLICATES, SobolNormals, random_shifts, shifted_uniforms
 from bayesodds.numerics.arrays import PerDraw, Points, Rows
 from bayesodds.numerics.batches import rows_of, set_rows
-from bayesodds.numerics.sobol_sequence import Sobol
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.stack import Stack
 from bayesodds.targets.target import Target
@@ -66,8 +65,8 @@ class ManyTargets:
         self.proposals, self._trials = (jax.tree.map(np.array, proposals) for _ in range(2))
         self.first_draws, self._stack, self._rng = first_draws, stack, rng
         self.patience = int(stack.target.marginal)
-        self._sobol = Sobol(stack.target.dim, rng)
-        self._pilot_digits = Sobol(stack.target.dim, rng).digits(_BLOCK // REPLICATES)
+        self._sobol = SobolNormals(stack.target.dim, 1, rng)
+        self._pilot_digits = SobolNormals(stack.target.dim, 1, rng).digits(_BLOCK // REPLICATES)
         self._shifts = self._new_shifts()
 
     def _new_shifts(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesodds.inference.proposals import fit_globals, transport
 from bayesodds.inference.proposals.parts import global_count
+from bayesodds.numerics.compiling import import_while_waiting
 from bayesodds.numerics.scope import find_device
 from bayesodds.targets.target import Target
 
@@ -20,7 +21,9 @@ def _needs_a_proposal(target: Target, method: str) -> bool:
     return target.dim > {"auto": 2, "exact": np.inf, "grid": np.inf, "prior": np.inf}.get(method, 0)
 
 
-def before_checks(target: Target) -> None:
+def before_checks(target: Target, method: str) -> None:
+    if _needs_a_proposal(target, method):
+        import_while_waiting("scipy.stats")
     if _is_new(target):
         target.compile_first_calls()
 

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayesodds.numerics.sobol_sequence import BITS, Sobol
 from bayesodds.numerics.weights import Floats
 
 REPLICATES = 16
+_BITS = 32
 _MOST_NUMBERS = 2**21  # in one block, to bound memory
 
 
 def random_shifts(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    return rng.integers(2**BITS, size=shape, dtype=np.uint32)
+    return rng.integers(2**_BITS, size=shape, dtype=np.uint32)
 
 
 def shifted_uniforms(digits: Any, shifts: Any) -> Any:
-    return ((digits ^ shifts) + 0.5) * 2.0**-BITS
+    return ((digits ^ shifts) + 0.5) * 2.0**-_BITS
 
 
 class SobolNormals:
@@ -28,9 +28,15 @@ class SobolNormals:
     """
 
     def __init__(self, dim: int, replicates: int, rng: np.random.Generator) -> None:
-        self._sequence = Sobol(dim, rng)
+        from scipy.stats import qmc
+
+        self._engine = qmc.Sobol(dim, bits=_BITS, rng=rng)
         self._shifts = random_shifts((replicates, 1, dim), rng)
         self._block = 2 ** max(int(np.log2(_MOST_NUMBERS / self._shifts.size)), 0)
+
+    def digits(self, count: int) -> np.ndarray:
+        """Return the next points of the sequence, unshifted."""
+        return (self._engine.random(count) * 2.0**_BITS).astype(np.uint32)
 
     def take(self, count: int) -> Iterator[Floats]:
         """Yield the next `count` points a replicate, in blocks shaped (replicate, point, dim).
@@ -39,7 +45,7 @@ class SobolNormals:
         """
         size = min(count, self._block)
         for _ in range(count // size):
-            yield ndtri(shifted_uniforms(self._sequence.digits(size), self._shifts))
+            yield ndtri(shifted_uniforms(self.digits(size), self._shifts))
 
 
 def first_count(cost: float, marginal: bool = False) -> int:

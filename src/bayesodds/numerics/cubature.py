@@ -16,7 +16,6 @@ import numpy as np
 
 from bayesodds.errors import UnreliableError
 from bayesodds.numerics.adaptive import ROUNDING, TOLERANCE, Integral
-from bayesodds.numerics.sobol_sequence import BITS, Sobol
 from bayesodds.numerics.weights import Floats, log_mean_exp
 
 LogFunction = Callable[[Floats], Floats]  # of points shaped (point, variable)
@@ -185,9 +184,10 @@ class _Proposal:
 
 @cache
 def _sobol(dim: int, count: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    digits = Sobol(dim, rng).digits(count) >> (BITS - _BITS)
-    return np.ascontiguousarray((digits ^ rng.integers(2**_BITS, size=dim)).T, np.int32)
+    from scipy.stats import qmc
+
+    points = qmc.Sobol(dim, bits=_BITS, rng=np.random.default_rng(0)).random(count)
+    return np.ascontiguousarray((points.T * 2**_BITS).astype(np.int32))
 
 
 def _mixed(proposals: list[_Proposal], points: Floats) -> Floats:
