@@ -33,19 +33,72 @@ def test_the_high_peak_is_found_where_a_wrong_phase_makes_it_a_trough():
     assert_right(bo.evidence(model, {"t": t, "y": y}), -138.04266)
 
 
-def test_a_phase_with_a_minor_mode_at_the_other_end_of_its_range():
+def orbit(t, y):
+    period = sample("period", dist.LogUniform(1.5, 2000.0))
+    size = sample("size", dist.LogUniform(0.01, 100.0))
+    phase = sample("phase", dist.Uniform(0, 2 * np.pi))
+    sample("y", dist.Normal(size * jnp.cos(2 * np.pi * t / period + phase)), obs=y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_high_peak_is_found_from_a_mode_that_has_no_signal(seed):
+    rng = np.random.default_rng(7)
+    t = np.sort(rng.uniform(-750, 750, 150))
+    y = 1.1 * np.cos(2 * np.pi * t / 2.3 + 2.5) + rng.normal(size=150)
+    # All the mass lies in one peak, so a grid in the logs of period and size need only span that.
+    log_periods, log_sizes = np.log(2.3) + np.linspace(-6e-4, 6e-4, 61), np.linspace(-2, 1, 101)
+    phases = np.arange(128) * 2 * np.pi / 128
+    waves = np.cos(2 * np.pi * t / np.exp(log_periods)[:, None, None] + phases[:, None])
+    sizes = np.exp(log_sizes)[:, None, None]
+    gains = sizes * (waves @ y) - sizes**2 * (waves**2).sum(axis=-1) / 2
+    cell = np.diff(log_periods)[0] / np.log(2000 / 1.5) * np.diff(log_sizes)[0] / np.log(1e4) / 128
+    truth = special.logsumexp(gains) + np.log(cell) + stats.norm.logpdf(y).sum()
+    assert_right(bo.evidence(orbit, {"t": t, "y": y}, seed=seed), truth)
+
+
+def bounded_ridge(y):
+    x = sample("x", dist.Uniform(0, 3))
+    drift = 0.02 * sample("drift", dist.Normal(jnp.zeros(2))).sum()
+    sample("y", dist.VonMises(x + drift, 4e4), obs=y)
+
+
+@pytest.mark.parametrize("y", [0.08, 3 - 0.1])
+def test_the_end_of_a_ridge_that_runs_into_a_bound(y):
+    # Without the bound bijector these are 0.1 to 0.3% low, which is three errors.
+    truth = np.log(stats.norm.cdf(min(y, 3 - y) / np.hypot(0.005, 0.02 * 2**0.5)) / 3)
+    results = [bo.evidence(bounded_ridge, {"y": np.array(y)}, seed=seed) for seed in range(8)]
+    assert abs(np.mean([(one.log_z - truth) / one.se for one in results])) < 4 / 8**0.5
+
+
+@pytest.mark.parametrize("seed", [1, 9, 23])
+def test_a_phase_with_a_minor_mode_at_the_other_end_of_its_range(seed):
     def model(y):
         phase = sample("phase", dist.Uniform(-np.pi, np.pi))
         drift = 0.02 * sample("drift", dist.Normal(jnp.zeros(2))).sum()
         sample("y", dist.VonMises(phase + drift, 4e4), obs=y)
 
     # The density is symmetric in its mean and the datum, so it integrates to 1 over either.
-    assert_right(bo.evidence(model, {"y": np.array(np.pi - 0.06)}, seed=1), -np.log(2 * np.pi))
+    assert_right(bo.evidence(model, {"y": np.array(np.pi - 0.06)}, seed=seed), -np.log(2 * np.pi))
 
 
 @pytest.mark.parametrize("name", ["two phases, 3", "three phases, 4"])
 def test_a_ridge_that_winds_round_a_torus(name):
     solved(name)
+
+
+def test_chains_follow_a_ridge_that_winds():
+    solved("three phases, 4", method="bridge")
+
+
+def test_given_chains_on_one_piece_of_a_winding_ridge_give_no_wrong_answer():
+    problem = hard.PROBLEMS["three phases, 4"]()
+    draws = bo.evidence(problem.model, problem.data).draws
+    piece = np.round((draws["angles"][0] @ [1, -2, 1] - 4.7) / (2 * np.pi)) == -1
+    assert 0.1 < piece.mean() < 0.9
+    given = {name: values[:, piece] for name, values in draws.items()}
+    found = bo.evidence(problem.model, problem.data, posterior=given, on_failure="flag")
+    assert not found.reliable or abs(found.log_z - problem.log_z) < 4 * found.se
+    assert_right(bo.evidence(problem.model, problem.data, posterior=draws), problem.log_z)
 
 
 def test_a_named_phase_is_not_cut_open_through_its_second_mode():

@@ -14,6 +14,7 @@ from bayesodds.estimators import auto, bridge, exact, gelfand_dey, grid, prior, 
 from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.hints import Hints
 from bayesodds.estimators.marginalised import marginals
+from bayesodds.estimators.periodic import on_the_torus
 from bayesodds.estimators.prior_mass import check_prior_mass
 from bayesodds.estimators.problem import MAX_DIM, Problem
 from bayesodds.estimators.propriety import check_propriety
@@ -37,10 +38,10 @@ METHODS: dict[str, Callable[[Problem], Evidence]] = {
     "exact": exact.estimate,
     "grid": grid.estimate,
     "prior": prior.estimate,
-    "gelfand-dey": gelfand_dey.estimate,
+    "gelfand-dey": partial(on_the_torus, gelfand_dey.estimate),
     "importance": partial(auto.marginalising, auto.confirmed_importance),
     "bridge": partial(auto.marginalising, bridge.estimate),
-    "smc": smc.estimate,
+    "smc": partial(on_the_torus, smc.estimate),
 }
 _NO_HINTS = Hints()
 _MARGINALISING = ("auto", "importance", "bridge")

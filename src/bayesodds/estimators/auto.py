@@ -16,7 +16,6 @@ from bayesodds.estimators.whitening import Whitening
 from bayesodds.inference.diagnostics import is_even
 from bayesodds.inference.importance_sampling import UNEVEN
 from bayesodds.inference.thresholds import agree
-from bayesodds.numerics.low_rank import MOST_DENSE
 
 _GRID_NANOSECONDS = 2e9
 _CHAIN_NANOSECONDS = 2e10  # about what chains take, at the least, where a proposal has failed
@@ -58,7 +57,7 @@ def _beyond_importance(problem: Problem, fit: Fit | None) -> Iterator[Evidence]:
     if cost < _CHAIN_NANOSECONDS:
         yield from _whitened(whitening)
     # Chains cannot weigh separated modes, but they can follow a ridge that was turned onto an axis.
-    connected = len(modes.found) == 1 or (problem.earlier_search is not None and not modes.failures)
+    connected = len(modes.found) == 1 or (problem.unturned is not None and not modes.failures)
     if connected:
         yield (bridged := bridge.estimate(problem))
         fit = bridged.fit
@@ -73,16 +72,14 @@ def _beyond_importance(problem: Problem, fit: Fit | None) -> Iterator[Evidence]:
 def _has_a_cheaper_whole(problem: Problem) -> bool:
     """Each step of a chain on a sampled integral costs hundreds of steps on the whole target."""
     return (
-        isinstance(problem, MarginalProblem)
-        and not problem.is_exact
-        and problem.whole.layout.dim <= MOST_DENSE
+        isinstance(problem, MarginalProblem) and not problem.is_exact and problem.whole.layout.dense
     )
 
 
 def _ladder(problem: Problem) -> Iterator[Evidence]:
     dim, single = problem.layout.dim, len(problem.modes.found) == 1
     # In the first case no method can pass, and in the second there is no other.
-    if problem.modes.unconverged or dim > MOST_DENSE:
+    if problem.modes.unconverged or not problem.layout.dense:
         yield importance.estimate(problem)
         return
     # A grid takes thousands of nodes, and would take an inner integral's noise for its own error.
@@ -131,9 +128,8 @@ def _climb(problem: Problem) -> Evidence:
 def _any(problem: Problem) -> Evidence:
     if problem.posterior is not None:
         return bridge.estimate(problem, importance.estimate)
-    if turned := on_the_torus(problem, _climb):
-        return turned
-    many = problem.layout.dim > 2 and len(problem.modes.found) > 2 and not problem.target.marginal
+    plain = not problem.target.marginal and problem.unturned is None
+    many = plain and problem.layout.dim > 2 and len(problem.modes.found) > 2
     return (on_one_labelling(problem, _climb) if many else None) or _climb(problem)
 
 
@@ -146,8 +142,8 @@ def marginalising(method: Callable[[Problem], Evidence], problem: Problem) -> Ev
             yield (result := smaller.solve(method))
             if not result.reliable and problem.posterior is not None and result.draws:
                 return  # the fault is in the user's draws
-        if result is None or problem.layout.dim <= MOST_DENSE:
-            yield method(problem)
+        if result is None or problem.layout.dense:
+            yield on_the_torus(method, problem)
 
     return best_of(attempts())
 
@@ -158,7 +154,7 @@ def estimate(problem: Problem) -> Evidence:
 
 def confirmed_importance(problem: Problem) -> Evidence:
     """Importance sampling. If its weights are too uneven to stand alone, a second method agrees."""
-    result = problem.charge(importance.estimate(problem, alone=problem.layout.dim > MOST_DENSE))
+    result = problem.charge(importance.estimate(problem, alone=not problem.layout.dense))
     if not result.reliable or is_even(result.diagnostics):
         return result
     second = best_of(map(problem.charge, _beyond_importance(problem, fit_of(result))))

@@ -80,7 +80,7 @@ def _exact_marginal(whole: Problem) -> MarginalProblem | None:
 def _has_one_small_peak(pilot: Problem) -> bool:
     return (
         0 < pilot.layout.dim <= _MOST_STACKED_DIM
-        and not pilot.target.guarded
+        and not (pilot.target.guarded or pilot.winds)
         and len(pilot.landscape.modes.found) <= 1
     )
 

@@ -133,24 +133,30 @@ class MarginalProblem(Problem):
         return np.concatenate([v.reshape(*v.shape[:axes], -1) for v in values.values()], axis=axes)
 
     def vetted(self, result: Evidence) -> Evidence:
-        """A stray draw far in a tail fails no result. Its share of the draws counts as an error."""
+        """Check a spread of the draws, and the most extreme ones.
+
+        The integral may lose its digits at a stray far in a tail. Then the next draw in is checked
+        instead, and the share of all those passed over counts as an error.
+        """
         if not np.isfinite(result.log_z):
             return result.checked("inner integral", [_DOUBT])
         every = np.concatenate(self._points_of(result))
+        ranked, spread = every.argsort(axis=0), range(0, len(every), -(-len(every) // _CHECKED))
         for strays in range(int(MOST_STRAYS * len(every)) + 1):
-            checks, error = self._checks_at(every, strays)
-            if not any(checks.values()):
+            ends = [*ranked[strays], *ranked[-1 - strays]]
+            passed_over = {*ranked[:strays].flat, *ranked[len(every) - strays :].flat}
+            checks, error = self._checks_at(every, [*spread, *ends])
+            if checks["bounds"] or not any(checks.values()):
                 break
         for name, failures in checks.items():
             if failures or name in result.checks or result.reliable:
                 result = result.checked(name, failures)
-        return replace(result, se=float(np.hypot(result.se, max(error, strays / len(every)))))
+        error = max(error, len(passed_over) / len(every))
+        return replace(result, se=float(np.hypot(result.se, error)))
 
-    def _checks_at(self, every: Points, strays: int) -> tuple[Checks, float]:
-        """Check a spread of these draws and, but for so many, the most extreme. Gives an error."""
-        whole, ranked = self.marginal.whole, every.argsort(axis=0)
-        spread = range(0, len(every), -(-len(every) // _CHECKED))
-        rows = [*spread, *ranked[strays], *ranked[-1 - strays]]
+    def _checks_at(self, every: Points, rows: list[int]) -> tuple[Checks, float]:
+        """Return the checks of these draws, and the error from their digits."""
+        whole = self.marginal.whole
         some = every[rows] if every.size else every[:1]
         lift = partial(self.marginal.lift, count=self._repeats, rng=self.rng, kept=1)
         # Where the integral fails the target has no mass, and so no draws. Look beyond them too.

@@ -7,18 +7,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import expit
 
+from bayesodds.estimators.fit import without_fit
 from bayesodds.estimators.problem import Problem
 from bayesodds.estimators.result import Evidence
 from bayesodds.inference.modes import torus
 from bayesodds.inference.modes.mode import Mode
-from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
-from bayesodds.numerics.arrays import Point, Square, Vector
+from bayesodds.numerics.arrays import Point, Square, Vector, namespace
 from bayesodds.targets.density import Density
 from bayesodds.targets.program import Program
 from bayesodds.targets.target import Target
@@ -36,13 +34,16 @@ class _Turn(NamedTuple):
         back = np.linalg.inv(self.matrix).round()
         return _Turn(self.axes, back, -self.shifts @ back)
 
-    def __call__(self, point: Point) -> tuple[Point, Array]:
-        """Also returns the log Jacobian."""
-        old = jnp.asarray(point)[self.axes]
-        shares = jnp.clip((jax.nn.sigmoid(old) @ self.matrix + self.shifts) % 1, 1e-15, 1 - 1e-15)
-        stretch = jax.nn.log_sigmoid(old) + jax.nn.log_sigmoid(-old) - torus.log_slopes(shares)
-        new = jnp.log(shares) - jnp.log1p(-shares)
-        return jnp.asarray(point).at[self.axes].set(new), stretch.sum()
+    def __call__(self, points: Any) -> tuple[Any, Any]:
+        """Map points in NumPy, or one in JAX. Also returns the log Jacobian."""
+        xp, old = namespace(points), points[..., self.axes]
+        log_shares, log_rests = -xp.logaddexp(0.0, -old), -xp.logaddexp(0.0, old)
+        shares = xp.clip((xp.exp(log_shares) @ self.matrix + self.shifts) % 1, 1e-15, 1 - 1e-15)
+        stretch = log_shares + log_rests - torus.log_slopes(shares)
+        both = xp.concatenate([points, xp.log(shares) - xp.log1p(-shares)], axis=-1)
+        picks = np.arange(dim := points.shape[-1])
+        picks[self.axes] = dim + np.arange(len(self.axes))
+        return both[..., picks], stretch.sum(axis=-1)
 
 
 def _turned(target: Target, turn: _Turn) -> Target:
@@ -71,26 +72,21 @@ def _best_turn(target: Target, mode: Mode, axes: torus.Axes) -> _Turn:
     return _Turn(axes, directions.astype(float), expit(mode.centre[axes]) + cuts @ directions)
 
 
-def _has_a_long_ridge(target: Target, mode: Mode, axes: torus.Axes) -> bool:
-    """A short one fits a proposal as it stands."""
-    heights = torus.along_the_ridges(target, mode, axes)[1]
-    return bool((heights > mode.peak - NEGLIGIBLE_MODE).sum() > len(torus.STEPS) / 4)
-
-
-def on_the_torus(problem: Problem, method: Callable[[Problem], Evidence]) -> Evidence | None:
-    """Returns None unless the user named some angles, or the posterior winds round a few."""
-    if problem.target.marginal or not problem.layout.dim:
-        return None
+def on_the_torus(method: Callable[[Problem], Evidence], problem: Problem) -> Evidence:
+    """Run the method, with the angles turned if the user named some or a ridge winds round them."""
+    if problem.periodic is None and not problem.winds:
+        return method(problem)
     target, modes = problem.target, problem.modes
-    axes = torus.find_angles(target, best := modes.found[0])
+    axes = torus.find_angles(target, modes.found[0])
     if problem.periodic is not None:
         axes = np.union1d(axes, np.flatnonzero(problem.periodic))
-    elif not _has_a_long_ridge(target, best, axes):
-        return None
     problem.report("centring the periodic parameters")
-    turn = _best_turn(target, best, axes)
-    starts = np.array([turn.inverse(mode.centre)[0] for mode in modes.found])
+    turn = _best_turn(target, modes.found[0], axes)
+    starts = turn.inverse(np.array([mode.centre for mode in modes.found]))[0]
     turned = replace(
-        problem, traced=_turned(target, turn), hinted=starts, periodic=None, earlier_search=modes
+        problem, traced=_turned(target, turn), hinted=starts, periodic=None, unturned=problem
     )
-    return replace(method(turned), grid=None)
+    if problem.posterior is not None:
+        turned.given_points = turn.inverse(problem.given_points)[0]
+    # The fit and the grid are in the turned coordinates, which no caller knows.
+    return replace(without_fit(method(turned)), grid=None)

@@ -10,7 +10,6 @@ from bayesodds.frontends.binding import BoundModel
 from bayesodds.frontends.numpyro.improper import refuse_improper
 from bayesodds.frontends.numpyro.prior_terms import flat_without_a_factor, prior_factors
 from bayesodds.inference.thresholds import AGREEMENT
-from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.progress import silent
 from bayesodds.targets.target import Target
 
@@ -42,7 +41,10 @@ def check_prior_mass(bound: BoundModel, target: Target) -> list[str]:
         refuse_improper(flat[0])
     # A user's `sample` need not agree with their `log_prob`, so only a factor can be averaged.
     averaged = (
-        not unvouched and 0 < problem.layout.dim <= MOST_DENSE and problem.layout.can_draw_prior
+        not unvouched
+        and problem.layout.dim
+        and problem.layout.dense
+        and problem.layout.can_draw_prior
     )
     mass = auto.first_reliable(problem, [prior.estimate] * bool(averaged) + [auto.estimate])
     doubt = 0.0 if mass.reliable else 0.5

@@ -23,6 +23,7 @@ from bayesodds.inference.modes.mode import Modes, least_log_z
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import draw_pools
 from bayesodds.inference.modes.starts import Starts, find_starts
+from bayesodds.inference.modes.torus import has_a_long_ridge
 from bayesodds.inference.rounding_noise import could_mislead, error_from_noise, without_noise
 from bayesodds.inference.thresholds import AGREEMENT, DENSITY_ERROR, FAR_BEHIND, LOOSEST_ERROR
 from bayesodds.numerics.arrays import Points
@@ -43,6 +44,7 @@ NOISY = (
 )
 _LOST = "part of the posterior lies where float64 cannot give the prior density"
 _TOO_LIGHT = "the search found a mode with more mass than all the draws account for"
+_WINDS = "the posterior winds round some angles, which this method cannot follow"
 MAX_DIM = 10_000  # parameters that are not integrated out, as the search scans along each
 # A mixture's search evaluates so many points that only a large one repays an integral at each.
 _LARGE_MIXTURE = 500
@@ -76,7 +78,7 @@ class Problem:
     least_cost: float = 0.0  # of an evaluation, if the landscape's coordinates are expensive
     hinted: Points | None = None  # the user's starting points
     periodic: np.ndarray | None = None  # which coordinates are, if any
-    earlier_search: Modes | None = None  # in other coordinates, which need not be as thorough again
+    unturned: Problem | None = None  # whose search need not be made as thoroughly again
     most_dim: int = MOST_DENSE  # only importance sampling does without a whole covariance
     to_beat: float = -np.inf  # the log Z at which this model would be as probable as the best
 
@@ -122,13 +124,13 @@ class Problem:
         if target.dim > self.most_dim:
             raise InputError(
                 f"The model has {target.dim:,} continuous parameters that are not integrated out; "
-                f"the limit is {MAX_DIM:,} for one fit by 'auto' or 'importance', and otherwise "
-                f"{MOST_DENSE:,}. Those of a Gaussian part, of independent groups or of a Markov "
-                "chain do not count, except in a product space."
+                f"the limit is {MOST_DENSE:,}, or {MAX_DIM:,} for one fit by 'auto' or "
+                "'importance' in which none are. Those of a Gaussian part, of independent groups "
+                "or of a Markov chain do not count, except in a product space."
             )
         self.report("searching for modes")
         pools = draw_pools(target, self.rng, self.prior_sampler(target))
-        earlier = self.earlier_search
+        earlier = self.unturned and self.unturned.modes
         others = 0.0 if earlier else search_budget(target), self.hinted, self.report
         modes = find_modes(target, starts, pools, *others)
         if target.may_cancel and not target.guarded and could_mislead(target, modes.found):
@@ -156,10 +158,19 @@ class Problem:
         return recentre(*self._searched, self.rng)
 
     @cached_property
+    def winds(self) -> bool:
+        """Whether a ridge winds round some angles. Their ends cut it into pieces that hide."""
+        if self.unturned or not self.layout.dim or self.target.marginal:
+            return False
+        return has_a_long_ridge(self.target, self.modes.found[0])
+
+    @cached_property
     def _floor(self) -> float:
-        target = self.landscape.target
-        return least_log_z(
-            self.landscape.modes.found[0], target.log_joints, effort_for(target).draws // 2
+        """A bound on log Z from the heaviest mode, which a search in new coordinates may lose."""
+        views: list[Any] = [self.landscape, *([self.unturned] if self.unturned else [])]
+        return max(
+            least_log_z(v.modes.found[0], v.target.log_joints, effort_for(v.target).draws // 2)
+            for v in views
         )
 
     def vetted(self, result: Evidence) -> Evidence:
@@ -240,10 +251,11 @@ class Problem:
         if target.may_cancel:
             error = max(error, error_from_noise(target, self._modes_of(target).found[0], points))
         noisy = bool(error > max(min(self.goal / 3, NOISE), DENSITY_ERROR))
+        free = points if target is self.target else self.landscape.unwarped(points)
         return error, {
             "search for modes": self.modes.unconverged or self._modes_of(target).unconverged,
             "rounding": [NOISY] * noisy,
-            "bounds": bounds_failures(target.layout, points),
+            "bounds": bounds_failures(target.layout, free),
         }
 
     def _check_edges(self, target: Target, points: Points) -> None:
@@ -290,6 +302,8 @@ class Problem:
         lost = self.starts.log_lost > log_z + np.log(se)
         for name, failures in {**digits, **checks, "prior's digits": [_LOST] * int(lost)}.items():
             result = result.checked(name, failures)
+        if method not in ("grid", "prior") and self.winds:
+            result = result.checked("count of modes", [_WINDS])
         if result.reliable:
             short = (
                 f"the standard error would not fall below {goal:.2g} within the work budget "

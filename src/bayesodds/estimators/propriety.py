@@ -10,7 +10,6 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.inference.modes.climbing import no_slack, one_lap
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Mode
-from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -97,7 +96,7 @@ def check_propriety(problem: Problem, kind: str = "improper") -> None:
     """Follow each coordinate of that kind outward from the mode, and see its mass die away."""
     if not len(axes := np.flatnonzero(problem.layout.by_coordinate(kind))):
         return
-    if problem.layout.dim > MOST_DENSE:
+    if not problem.layout.dense:
         problem = next(marginal_problems(problem), problem)
         axes = np.flatnonzero(problem.layout.by_coordinate(kind))
     # The model's own coordinates come first, as a stretched axis overflows on a floor.

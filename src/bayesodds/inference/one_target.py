@@ -9,7 +9,6 @@ from bayesodds.inference.proposals.mixture import Mixture
 from bayesodds.inference.proposals.protocol import Scored, log_ratio
 from bayesodds.inference.sobol import REPLICATES, SobolNormals, first_count
 from bayesodds.numerics.arrays import Points
-from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.weights import Reservoir
 from bayesodds.targets.target import Target
 
@@ -32,7 +31,7 @@ class OneTarget:
         self.first_draws = first_count(cost, target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target
         self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
-        for_a_covariance = 3 * target.dim if target.dim <= MOST_DENSE else 0
+        for_a_covariance = 3 * target.dim if target.layout.dense else 0
         least = max(2048 if cost < 1e6 else 1024, for_a_covariance)
         if target.marginal:
             least = min(least, max(4 * self.first_draws, 40 * target.dim))

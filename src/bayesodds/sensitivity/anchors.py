@@ -17,7 +17,6 @@ from bayesodds.inference.inner_rule import UnsoundError
 from bayesodds.inference.sobol import REPLICATES, SobolNormals
 from bayesodds.inference.thresholds import LEAST_EFFECTIVE_SHARE, MOST_ERROR
 from bayesodds.numerics.arrays import Points
-from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.numerics.weights import Floats, log_mean_exp, resample
 
 FIRST_DRAWS = 128  # a replicate
@@ -81,13 +80,13 @@ def sampled_anchor(problem: Problem) -> Anchor | None:
         with suppress(UnsoundError):
             if smaller.layout.dim and (anchor := _sampled(smaller)) is not None:
                 return anchor
-    return _sampled(problem) if problem.layout.dim <= MOST_DENSE else None
+    return _sampled(problem) if problem.layout.dense else None
 
 
 def _sampled(problem: Problem) -> Anchor | None:
     """Use a fitted proposal, or chains if that fits poorly. Returns None if both fail."""
     target = problem.landscape.target
-    if problem.landscape.modes.failures or problem.modes.unconverged:
+    if problem.landscape.modes.failures or problem.modes.unconverged or problem.winds:
         return None
     # The anchor begins with few draws, but its proposal is judged as that of any fit is.
     weighed = importance.estimate(problem, precise=False)

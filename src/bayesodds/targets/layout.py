@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from bayesodds.numerics.low_rank import MOST_DENSE
+
 SIGMOID_REACH = 32.0  # past this, a sigmoid rounds to its bound
 _MOST_NUMBERS, _LEAST_DRAWS = 2**24, 100  # in the draws that a user is given
 
@@ -54,6 +56,11 @@ class Layout:
     @property
     def dim(self) -> int:
         return sum(latent.size for latent in self.latents)
+
+    @property
+    def dense(self) -> bool:
+        """Whether the coordinates are few enough for a whole covariance matrix."""
+        return self.dim <= MOST_DENSE
 
     def affordable(self, draws: int) -> int:
         """Return how many of so many draws fit the memory that is allowed for them."""

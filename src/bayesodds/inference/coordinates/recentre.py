@@ -1,23 +1,34 @@
-"""Choose coordinates from the shape of the mode: a centring for a hierarchy, and lighter tails."""
+"""Choose coordinates from the shape of the modes: a centring, lighter tails, straighter ridges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 
-from bayesodds.inference.coordinates.tail_bijector import (
-    TailBijector,
-    find_tail_bijector,
-    with_light_tails,
-)
+from bayesodds.inference.coordinates.bound_bijector import find_bound_bijector
+from bayesodds.inference.coordinates.tail_bijector import find_tail_bijector
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.multistart import find_modes
 from bayesodds.inference.modes.scans import along_axes
 from bayesodds.inference.modes.starts import Starts
-from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.arrays import Point, Points
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.centring import Centring
+from bayesodds.targets.density import Density
 from bayesodds.targets.target import Target
+
+
+class Bijector(Protocol):
+    """Maps each new coordinate on its own to an old one, in NumPy or JAX."""
+
+    def forward(self, points: Any, /) -> Any: ...
+
+    def inverse(self, points: Any, /) -> Any: ...
+
+    def log_slopes(self, points: Any, /) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -27,19 +38,26 @@ class Landscape:
     target: Target
     modes: Modes
     written: Target
-    bijector: TailBijector | None = None
+    bijectors: tuple[Bijector, ...] = ()
 
     def convert(self, points: Points, centring: Centring | None = None) -> Floats:
         """Map points as written to these coordinates, or to those with another centring."""
         centring = jax.device_get(centring or self.target.centring)
         if centring.active.any():
             points = centring.convert(points, self.written.prior_shapes(points))
-        return points if self.bijector is None else self.bijector.inverse(points)
+        for bijector in self.bijectors:
+            points = bijector.inverse(points)
+        return points
+
+    def unwarped(self, points: Points) -> Points:
+        """Undo the bijectors alone."""
+        for bijector in reversed(self.bijectors):
+            points = bijector.forward(points)
+        return points
 
     def restore(self, points: Points) -> Floats:
         """Undo `convert`."""
-        centring = jax.device_get(self.target.centring)
-        plain = points if self.bijector is None else self.bijector.forward(points)
+        centring, plain = jax.device_get(self.target.centring), self.unwarped(points)
         if not centring.active.any():
             return plain
         return centring.restore(plain, self.target.prior_shapes(points))[0]
@@ -89,15 +107,32 @@ def _recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Gener
     return Landscape(recentred, find_modes(recentred, starts, pools), target)
 
 
+def _warped(landscape: Landscape, bijector: Bijector) -> Landscape:
+    def wrapper(density: Callable[[Point], Density], point: Point) -> Density:
+        return density(bijector.forward(point)).with_volume(bijector.log_slopes(point).sum())
+
+    target, modes = landscape.target.wrapped(wrapper), landscape.modes
+    centres = bijector.inverse(np.array([mode.centre for mode in modes.found]))
+    spreads = modes.found[0].spreads * np.exp(-bijector.log_slopes(centres[0]))
+    modes = replace(modes, found=find_modes(target, Starts(centres, spreads)).found)
+    return Landscape(target, modes, landscape.written, (*landscape.bijectors, bijector))
+
+
 def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
     landscape = _recentre(target, starts, modes, rng)
-    if len(landscape.modes.found) > 1:
-        return landscape
-    (mode,) = landscape.modes.found
-    bijector = find_tail_bijector(landscape.target, mode)
-    if not bijector.active.any():
-        return landscape
-    drawn_in = with_light_tails(landscape.target, bijector)
-    widths = np.where(bijector.active, 1.0, mode.spreads)
-    centre = bijector.inverse(mode.centre[None])
-    return Landscape(drawn_in, find_modes(drawn_in, Starts(centre, widths)), target, bijector)
+    for find in (find_tail_bijector, *(partial(find_bound_bijector, side=s) for s in (1, -1))):
+        if not landscape.modes.failures and (
+            found := find(landscape.target, landscape.modes.found)
+        ):
+            import os
+
+            if os.environ.get("WARPLOG") and hasattr(found, "side"):
+                print(
+                    os.environ.get("PYTEST_CURRENT_TEST"),
+                    target.dim,
+                    len(landscape.modes.found),
+                    target.layout.sites_at(found.sharpness != 1),
+                    file=open(os.environ["WARPLOG"], "a"),
+                )
+            landscape = _warped(landscape, found)
+    return landscape

@@ -16,6 +16,8 @@ from bayesodds.numerics.low_rank import Factor, LowRank
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
+_TOGETHER = 512  # runs
+
 
 @np.errstate(all="ignore")
 def climb(
@@ -58,15 +60,25 @@ def no_slack(target: Target, *starts: int) -> Floats:
     return np.zeros((*starts, len(target.layout.latents)))
 
 
-def profile(target: Target, points: Points, widths: Points, axis: int, batch: int) -> Floats:
-    """Climb from each point in all coordinates but one, `batch` points at a time."""
-    parts = points, np.log(widths), np.where(np.arange(target.dim) == axis, 0.0, widths)
+def ascend(target: Target, points: Points, scales: Points) -> tuple[Points, Floats]:
+    """Climb the density itself for a few steps, in units of `scales`. Also returns the heights.
 
-    def climb_from(first: int) -> Floats:
-        some = [part[first : first + batch] for part in (*parts, no_slack(target, len(points)))]
-        return one_lap(target, *some)[0]
+    Smoothing would blur a narrow peak away before the other coordinates had moved to suit it.
+    """
 
-    return np.concatenate(side_by_side(climb_from, range(0, len(points), batch)))
+    def climb_from(first: int) -> tuple[Points, Floats]:
+        starts, units = points[first : first + _TOGETHER], scales[first : first + _TOGETHER]
+
+        def losses(runs: np.ndarray, steps: Points) -> tuple[Floats, Points]:
+            places = starts[runs] + units[runs] * steps
+            heights, scores = quasi_newton.scores_at(target, places, units[runs])
+            return -heights, -scores * units[runs]
+
+        steps, values = minimise_each(losses, np.zeros_like(starts), LAP_STEPS, 10 * LAP_TOLERANCE)
+        return starts + units * steps, -values
+
+    ends, heights = zip(*side_by_side(climb_from, range(0, len(points), _TOGETHER)), strict=True)
+    return np.concatenate(ends), np.concatenate(heights)
 
 
 def converge(

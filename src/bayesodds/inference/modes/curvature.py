@@ -11,7 +11,6 @@ from bayesodds.inference.modes.quasi_newton import scores_at
 from bayesodds.inference.modes.scans import in_parts
 from bayesodds.numerics.arrays import Points
 from bayesodds.numerics.low_rank import (
-    MOST_DENSE,
     LowRank,
     diagonal_rows,
     krylov_projection,
@@ -97,6 +96,6 @@ def measure_mode(target: Target, centre: Points, log_width: Points, height: floa
     # The four points may straddle a real mode from afar. The centre itself then lies low.
     peak = target.log_joints(centre[None])[0]
     height = min(height - log_width.sum(), peak - target.dim / 2)
-    measure = _dense if target.dim <= MOST_DENSE else _low_rank
+    measure = _dense if target.layout.dense else _low_rank
     factor, unfactor = measure(target, centre, np.exp(log_width))
     return Mode(centre, factor, unfactor, height + log_determinant(factor), peak)

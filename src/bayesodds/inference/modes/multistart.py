@@ -8,7 +8,7 @@ import numpy as np
 from bayesodds.errors import ModelError
 from bayesodds.inference.modes import generators, rugged, scans
 from bayesodds.inference.modes.catalogue import ROUND, Catalogue, Start, alike
-from bayesodds.inference.modes.climbing import profile
+from bayesodds.inference.modes.climbing import ascend
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Mode, Modes
 from bayesodds.inference.modes.starts import Starts
@@ -73,9 +73,10 @@ class _Search(Catalogue):
         points, widths = (np.tile(row, (len(places), 1)) for row in (mode.centre, mode.widths))
         points[:, axis], widths[:, axis], self._budget = places, spacings / 4, self._budget - cost
         if len(places):
-            points = profile(self.target, points, widths, axis, self.batch)
-            peaks = rugged.is_peak(self.target.log_joints(points))
-            self._census = self.optimise(Start(points[peaks], widths[peaks], widths[peaks]))
+            points, heights = ascend(self.target, points, widths)
+            tops = rugged.distinct_peaks(points[:, axis], heights, spacings)
+            # The mode's widths may be far too large here, and small ones soon grow.
+            self._census = self.optimise(Start(points[tops], widths[tops] / 20, widths[tops] / 20))
         for known in self.modes:  # none of them was reached by luck
             known.hits = max(known.hits, LEAST_HITS_IN_A_MIXTURE)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.weights import Floats
 
 _MOST_POINTS = 2**19
@@ -79,3 +80,14 @@ def turning_points(height_at: Callable[[Floats], Floats], values: Floats) -> tup
 def is_peak(heights: Floats) -> np.ndarray:
     padded = np.pad(heights, 1, constant_values=-np.inf)
     return (heights > padded[:-2]) & (heights >= padded[2:])
+
+
+def distinct_peaks(places: Floats, heights: Floats, spacings: Floats) -> np.ndarray:
+    """Return the number of the highest climb that ended on each peak which could matter.
+
+    A low peak may be wide, so it is only left out far below the level of a negligible mode.
+    """
+    order = np.argsort(places)
+    order = order[heights[order] > heights.max() - 3 * NEGLIGIBLE_MODE]
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(places[order]) > spacings[order[1:]]))
+    return np.array([group[heights[group].argmax()] for group in groups if len(group)], int)

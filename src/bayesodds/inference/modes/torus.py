@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.modes.scans import along_axes
+from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Points, Square, namespace
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
@@ -84,3 +85,9 @@ def along_the_ridges(target: Target, mode: Mode, axes: Axes) -> tuple[Points, Fl
     circles = circles_through(mode, axes, directions[np.count_nonzero(directions, axis=1) > 1])
     points = circles.reshape(-1, target.dim)
     return points, target.log_joints(points) if len(points) else np.zeros(0)
+
+
+def has_a_long_ridge(target: Target, mode: Mode) -> bool:
+    """A short one fits a proposal as it stands."""
+    heights = along_the_ridges(target, mode, find_angles(target, mode))[1]
+    return bool((heights > mode.peak - NEGLIGIBLE_MODE).sum() > len(STEPS) / 4)

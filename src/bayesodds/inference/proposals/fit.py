@@ -17,7 +17,6 @@ from bayesodds.inference.proposals.parts import (
 )
 from bayesodds.inference.proposals.protocol import Scored
 from bayesodds.numerics.arrays import PerDraw, Rows, namespace
-from bayesodds.numerics.low_rank import MOST_DENSE
 from bayesodds.targets.layout import Layout
 
 Order = Int[Any, " dim"]
@@ -41,7 +40,7 @@ def _globals_first(
     )
     spread = xp.linalg.norm(moves, axis=0)
     moves = moves / spread
-    if layout.dim <= MOST_DENSE:
+    if layout.dense:
         gram = moves.T @ moves + 1e-9 * np.eye(layout.dim)
         linear = moves @ xp.linalg.solve(gram, moves.T @ forces)
     else:
@@ -74,9 +73,8 @@ def _fit(
         points, scores, log_weights = for_locals
         weights = _normalised(_FLATTENING * log_weights)
     values = features((points[:, first] - fitted.centre) @ fitted.unfactor.T)
-    dense = layout.dim <= MOST_DENSE
     locals_ = fit_locals(
-        points[:, others], scores[:, others], values, features.scale_count, weights, dense
+        points[:, others], scores[:, others], values, features.scale_count, weights, layout.dense
     )
     return order, fitted, locals_
 
@@ -98,6 +96,6 @@ def fit_parts(
     walled = bool(np.isneginf(for_locals.log_weights).mean() > _WALLED_SHARE)
     try:
         with np.errstate(over="raise", divide="raise", invalid="raise"):
-            return _fit(layout, first, second, worth, walled and layout.dim <= MOST_DENSE)
+            return _fit(layout, first, second, worth, walled and layout.dense)
     except np.linalg.LinAlgError, FloatingPointError:
         return None

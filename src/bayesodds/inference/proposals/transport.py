@@ -29,7 +29,7 @@ from bayesodds.numerics.arrays import (
     triangle,
 )
 from bayesodds.numerics.batches import batch_size
-from bayesodds.numerics.low_rank import MOST_DENSE, Factor, LowRank, log_determinant
+from bayesodds.numerics.low_rank import Factor, LowRank, log_determinant
 from bayesodds.targets.layout import Layout
 
 
@@ -147,7 +147,7 @@ def gaussian(layout: Layout, centre: Vector, factor: Factor) -> Transport:
 
 
 def compile_ahead(layout: Layout) -> None:
-    if layout.dim > MOST_DENSE:  # compiling is a small part of so large a job
+    if not layout.dense:  # compiling is a small part of so large a job
         return
     example = gaussian(layout, np.zeros(layout.dim), np.eye(layout.dim)).with_heavy_tails()
     draw.ahead(jax.device_put(example), np.zeros((batch_size(layout.dim), layout.dim)))
