@@ -21,6 +21,7 @@ from bayesodds.targets.target import Target
 _DEPTH = 3.0  # of the probe, in logs of the distance to the bound
 _FOLLOWED = np.array([1.0, 0.45, 0.38, 0.32, 0.26, 0.2])  # a straight ridge follows (1 - e^-3) / 3
 _BENT = 8.0  # nats by which the tail must stand above the Laplace approximation's ridge
+_MOST_MODES = 2  # an interval can cut one in two. More would each need a coordinate of their own.
 _HEADROOM = 2.0  # logs above the mode, from which the coordinate is a log again
 
 
@@ -69,6 +70,8 @@ def _bent_axes(target: Target, mode: Mode, side: int) -> np.ndarray:
 
 
 def find_bound_bijector(target: Target, modes: list[Mode], side: int) -> BoundBijector | None:
+    if len(modes) > _MOST_MODES:
+        return None
     knees, sharpness = np.zeros(target.dim), np.ones(target.dim)
     for mode in reversed(modes):  # the heaviest has the last word
         axes = _bent_axes(target, mode, side)

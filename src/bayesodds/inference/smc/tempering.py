@@ -88,7 +88,7 @@ class Path:
         """`heights` are at the stage's low power."""
         rows = points, heights, rng.integers(2**63, size=len(points))
         function = partial(_advance, self, jax.device_put(jax.tree.map(np.asarray, stage)))
-        return Moved(*in_batches(function, rows, min(self.target.batch, 512)))
+        return Moved(*in_batches(function, rows, min(self.target.batch, 512), spread=True))
 
 
 @compiled("quick")
