@@ -30,7 +30,7 @@ from bayesodds.numerics.low_rank import row_norms
 from bayesodds.numerics.progress import silent
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.indices import is_out_of_range
-from bayesodds.targets.marginal.target import probes_of
+from bayesodds.targets.marginal.target import has_probes, probes_of
 from bayesodds.targets.stack import Stack
 from bayesodds.targets.target import Target
 
@@ -79,11 +79,6 @@ def without_parameters(stack: Stack) -> Floats:
     return np.where(_are_valid(faults, faults[0]), log_z, np.nan)
 
 
-def _has_probes(target: Target, expected: tuple[Array, ...]) -> Array:
-    pairs = zip(probes_of(target), expected, strict=True)
-    return jnp.array([True, *((found == usual).all() for found, usual in pairs)]).all()
-
-
 class Stacked:
     """Works in the coordinates that suit the `pilot`, which is one of the data sets.
 
@@ -125,9 +120,7 @@ class Stacked:
         far = stack.map(
             log_joints, 2 * len(steps[0]), (), fits.centre[:, None] + np.hstack([-steps, steps])
         )
-        return stack.map(_has_probes, 1, probes) & np.isfinite(np.hstack([heights, far])).all(
-            axis=1
-        )
+        return stack.map(has_probes, 1, probes) & np.isfinite(np.hstack([heights, far])).all(axis=1)
 
     def _starts(self, heights: Floats) -> Floats:
         """The pilot's mode, the highest prior draw, and arbitrary ones."""

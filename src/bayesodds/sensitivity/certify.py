@@ -14,6 +14,7 @@ from bayesodds.numerics.weights import Floats
 from bayesodds.sensitivity.affine_transport import MAX_DIM, MAX_NUMBERS, AffineTransport
 from bayesodds.sensitivity.anchors import Anchor, grid_anchor, sampled_anchor
 from bayesodds.sensitivity.cells import Cells
+from bayesodds.sensitivity.gaussian_cells import exact_cells
 from bayesodds.sensitivity.mbar import MBAR
 from bayesodds.sensitivity.weighing import Verdict
 
@@ -147,6 +148,19 @@ class Region:
                 break
         self.results[cells] = np.nan
         return 0.0
+
+    def try_closed_form(self, cells: np.ndarray) -> None:
+        """Keep its values only if the full method, with all its checks, agrees at the extremes."""
+        found = exact_cells(self.problem(int(cells[0])), self.cells.at(cells))
+        if found is None or not len(done := cells[np.isfinite(found[:, 0])]):
+            return
+        self.results[cells] = found
+        for cell in self._extremes(done):
+            alone, (log_z, error) = self.alone(cell), self.results[cell]
+            if not (alone.reliable and agree(alone.log_z - log_z, alone.se, error)):
+                self.results[cells] = np.nan
+                return
+            self.results[cells, 1] = np.maximum(self.results[cells, 1], alone.se)
 
     def fit_each(self, cells: np.ndarray) -> None:
         for number, cell in enumerate(cells, start=1):

@@ -163,6 +163,9 @@ class ModelSolver:
         blank = np.broadcast_to(values.get(FRACTION, 1) == 0, cells.shape[1:])
         region.results[blank] = 0.0
         rest, kinds = np.flatnonzero(~blank), self._kinds(target, parametric)
+        if self._request.method == "auto" and target.dim and len(rest) > 1:
+            region.try_closed_form(rest)
+            rest = rest[np.isnan(region.results[rest, 0])]
         if kinds and len(rest) > 1:
             region.settle(rest, kinds)
         else:

@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from bayesodds.inference.proposals.protocol import log_ratio
 from bayesodds.numerics.arrays import Points
+from bayesodds.numerics.compiling import side_by_side
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -62,13 +63,16 @@ class StudentMixture:
 
     def survey(self, inner: Floats) -> tuple[Floats, np.ndarray]:
         """Return the log density at points of the frame, and the highest component at each."""
-        heights, owners = [], []
-        for block in np.array_split(inner, 1 + len(inner) * len(self.shares) // _BLOCK):
-            logs = np.log1p(np.maximum(_monomials(block) @ self.forms, 0.0))
-            logs = self._log_peaks - (_FREEDOM + len(self.origin)) / 2 * logs
+        forms, log_peaks = self.forms, self._log_peaks
+
+        def survey(block: Floats) -> tuple[Floats, np.ndarray]:
+            logs = np.log1p(np.maximum(_monomials(block) @ forms, 0.0))
+            logs = log_peaks - (_FREEDOM + len(self.origin)) / 2 * logs
             top = logs.max(axis=1)
-            heights.append(top + np.log(np.exp(logs - top[:, None]).sum(axis=1)))
-            owners.append(logs.argmax(axis=1))
+            return top + np.log(np.exp(logs - top[:, None]).sum(axis=1)), logs.argmax(axis=1)
+
+        blocks = np.array_split(inner, 1 + len(inner) * len(self.shares) // _BLOCK)
+        heights, owners = zip(*side_by_side(survey, blocks), strict=True)
         return np.concatenate(heights), np.concatenate(owners)
 
     def log_density(self, points: Points) -> Floats:

@@ -38,10 +38,14 @@ class GaussianIntegral(NamedTuple):
         mean = jax.lax.stop_gradient(factor.solve(jax.grad(lambda x: total(terms(x)))(origin)))
         return mean, factor, total(terms(mean)), relative_error(factor, precision)
 
-    def log_integral(self, globals_: Vector) -> Scalar:
+    def with_doubt(self, globals_: Vector) -> tuple[Scalar, Scalar]:
+        """Return the log integral, and about how far rounding may have moved it."""
         mean, factor, peak, error = self._solve(globals_)
-        volume = len(mean) * LOG_ROOT_TWO_PI - factor.log_determinant() / 2
-        return jnp.where(error < LOST, peak + volume, -jnp.inf)
+        return peak + len(mean) * LOG_ROOT_TWO_PI - factor.log_determinant() / 2, error
+
+    def log_integral(self, globals_: Vector) -> Scalar:
+        value, doubt = self.with_doubt(globals_)
+        return jnp.where(doubt < LOST, value, -jnp.inf)
 
     def draw(self, globals_: Vector, seed: Array, count: int) -> LocalDraws:
         mean, factor, peak, error = self._solve(globals_)

@@ -224,6 +224,11 @@ def probes_of(target: Target) -> list[Array]:
     return jax.tree.leaves(_prepared(target)[1])
 
 
+def has_probes(target: Target, expected: tuple[Array, ...]) -> Array:
+    pairs = zip(probes_of(target), expected, strict=True)
+    return jnp.array([True, *((found == usual).all() for found, usual in pairs)]).all()
+
+
 def _marginal(target: Target, structure: Structure, locals_: Locals) -> Marginal | None:
     try:
         coupling = couple(structure, locals_)
