@@ -65,6 +65,17 @@ def test_the_optimiser_takes_the_same_steps_on_the_host_as_with_optax(steps):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
+def test_a_run_that_begins_at_the_optimum_ends_at_once():
+    trials = []
+
+    def level(_, points):  # its gradient is only rounding
+        trials.append(points)
+        return np.full(1, 3000.0), np.full_like(points, 1e-9)
+
+    minimise_each(level, np.zeros((1, 2)), 200, 1e-6)
+    assert len(trials) == 2
+
+
 def bridge_between_normals(seed, shift=0.0):
     """The target is e^3 N(0.5, 0.8), and the proposal N(0, 1)."""
     rng = np.random.default_rng(seed)

@@ -44,7 +44,9 @@ class _Run(NamedTuple):
 
     @property
     def is_moving(self) -> Any:
-        return (self.stalls < 3) & (self.rate > 1e-15)
+        """A step is not shortened further once its gain would be lost in rounding."""
+        visible = self.rate * self.slope > 1e-14 * (1 + abs(self.value))
+        return (self.stalls < 3) & (visible | (self.rate == 1))
 
     def advanced(self, value: Any, gradient: Any, update: Any, tolerance: float) -> _Run:
         """Take the trial point, where the loss and its gradient are these, or shorten the step."""

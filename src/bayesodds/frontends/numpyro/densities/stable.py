@@ -51,6 +51,11 @@ def _bernoulli(fn: Any, value: Any) -> Array:
     return jnp.log(jnp.clip(jnp.where(value == 0, 1.0 - fn.probs, fn.probs), 0.0, 1.0))
 
 
+def _bernoulli_logits(fn: Any, value: Any) -> Array:
+    """NumPyro's is accurate too, but its gradient takes twice as long."""
+    return -softplus(jnp.where(value == 0, fn.logits, -fn.logits))
+
+
 def _binomial(fn: Any, value: Any) -> Array:
     rate, failures = jnp.clip(fn.probs, 0.0, 1.0), fn.total_count - value
     return (
@@ -237,6 +242,7 @@ def _von_mises(fn: Any, value: Any) -> Array:
 
 # Subclasses inherit these, and mixtures, hurdles and transforms call them.
 LOG_PROBS: dict[type, Callable[[Any, Any], Array]] = {
+    dist.BernoulliLogits: _bernoulli_logits,
     dist.BernoulliProbs: _bernoulli,
     dist.BetaBinomial: _beta_binomial,
     dist.BetaNegativeBinomial: _beta_negative_binomial,
