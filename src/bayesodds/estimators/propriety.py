@@ -10,6 +10,7 @@ from bayesodds.estimators.problem import Problem
 from bayesodds.inference.modes.climbing import no_slack, one_lap
 from bayesodds.inference.modes.effort import effort_for
 from bayesodds.inference.modes.mode import Mode
+from bayesodds.numerics.low_rank import diagonal_rows
 from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
@@ -63,7 +64,7 @@ def _never_dies_away(target: Target, mode: Mode, axes: np.ndarray, signs: Floats
     The mass within a factor e of a distance is about that distance times the marginal density,
     for which a variational fit of the other coordinates stands in.
     """
-    rows, own = np.arange(len(axes)), np.equal.outer(axes, np.arange(target.dim))
+    rows, own = np.arange(len(axes)), diagonal_rows(np.ones(target.dim), axes) > 0
     centres, log_widths = (np.tile(v, (len(axes), 1)) for v in (mode.centre, np.log(mode.widths)))
     steps, slopes = mode.widths[axes], np.zeros((2, *centres.shape))
     slopes[0] = mode.factor[axes] @ mode.factor.T / mode.spreads[axes, None] ** 2

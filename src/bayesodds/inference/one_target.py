@@ -28,7 +28,7 @@ class OneTarget:
         # Small pilots are noisy, and the methods that follow a poor fit cost a marginal far more.
         self.patience = 2 * target.marginal
         self._scores: Points | None = None
-        self.first_draws = first_count(cost, target.marginal)
+        self.first_draws = first_count(len(start.components) * (cost + start.cost), target.marginal)
         self.draws, self._target = Reservoir(draws, target.dim, rng), target
         self._pilots, self._sobol = (SobolNormals(target.dim, n, rng) for n in (1, REPLICATES))
         for_a_covariance = 3 * target.dim if target.layout.dense else 0

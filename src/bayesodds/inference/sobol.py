@@ -10,6 +10,7 @@ from bayesodds.numerics.weights import Floats
 
 REPLICATES = 16
 _BITS = 32
+_FIRST_NANOSECONDS = 1e9  # about what the search and the fit take before any draw is weighed
 _MOST_NUMBERS = 2**21  # in one block, to bound memory
 
 
@@ -53,5 +54,5 @@ def first_count(cost: float, marginal: bool = False) -> int:
 
     A `marginal` posterior is so near its proposal that a few hundred in all can be enough.
     """
-    count = 2048 if cost < 2e4 else 1024
-    return 2 ** int(np.log2(np.clip(1e9 / REPLICATES / cost, 32, count))) if marginal else count
+    count = np.clip(_FIRST_NANOSECONDS / REPLICATES / cost, 32 if marginal else 1024, 4096)
+    return 2 ** int(np.log2(count))

@@ -16,6 +16,7 @@ import numpy as np
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
 from bayesodds.numerics.arrays import Vector, namespace
+from bayesodds.numerics.low_rank import diagonal_rows
 from bayesodds.targets.target import Target
 
 _DEPTH = 3.0  # of the probe, in logs of the distance to the bound
@@ -63,7 +64,7 @@ def _bent_axes(target: Target, mode: Mode, side: int) -> np.ndarray:
     if not len(axes):
         return axes
     ridges = -side * _DEPTH * (mode.factor[axes] @ mode.factor.T) / spreads[axes, None] ** 2
-    own = np.arange(target.dim) == axes[:, None]
+    own = diagonal_rows(np.ones(target.dim), axes) > 0
     points = mode.centre + np.where(own, 1.0, _FOLLOWED[:, None, None]) * ridges
     straight, *bent = target.log_joints(np.concatenate(points)).reshape(points.shape[:2])
     return axes[np.max(bent, axis=0) > np.maximum(straight + _BENT, mode.peak - NEGLIGIBLE_MODE)]
