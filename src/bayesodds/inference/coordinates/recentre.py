@@ -31,6 +31,13 @@ class Bijector(Protocol):
     def log_slopes(self, points: Any, /) -> Any: ...
 
 
+_FINDERS: list[Callable[[Target, list[Mode]], Bijector | None]] = [
+    find_tail_bijector,
+    partial(find_bound_bijector, side=1),
+    partial(find_bound_bijector, side=-1),
+]
+
+
 @dataclass(frozen=True)
 class Landscape:
     """A target in the coordinates that suit it, its modes, and the target as `written`."""
@@ -120,19 +127,7 @@ def _warped(landscape: Landscape, bijector: Bijector) -> Landscape:
 
 def recentre(target: Target, starts: Starts, modes: Modes, rng: np.random.Generator) -> Landscape:
     landscape = _recentre(target, starts, modes, rng)
-    for find in (find_tail_bijector, *(partial(find_bound_bijector, side=s) for s in (1, -1))):
-        if not landscape.modes.failures and (
-            found := find(landscape.target, landscape.modes.found)
-        ):
-            import os
-
-            if os.environ.get("WARPLOG") and hasattr(found, "side"):
-                print(
-                    os.environ.get("PYTEST_CURRENT_TEST"),
-                    target.dim,
-                    len(landscape.modes.found),
-                    target.layout.sites_at(found.sharpness != 1),
-                    file=open(os.environ["WARPLOG"], "a"),
-                )
-            landscape = _warped(landscape, found)
+    for find in _FINDERS:
+        if not landscape.modes.failures and (one := find(landscape.target, landscape.modes.found)):
+            landscape = _warped(landscape, one)
     return landscape
