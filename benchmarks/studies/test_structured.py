@@ -62,8 +62,11 @@ Y = np.random.default_rng(0).normal(0.2, 1.3, 40)
 
 def test_a_surface_over_an_integrated_prior_and_a_global_one():
     scales = np.geomspace(0.1, 5, 6)
-    surface = bo.sweep({"m": means}, {"y": Y}, {"mean_sd": scales, "scale": scales})
-    assert assert_covers(surface, [[means_log_z(Y, m, s) for s in scales] for m in scales]) > 0.8
+    over = {"mean_sd": scales, "scale": scales}
+    truth = [[means_log_z(Y, m, s) for s in scales] for m in scales]
+    # The cells of one surface share their anchors' errors, so coverage takes several surfaces.
+    surfaces = (bo.sweep({"m": means}, {"y": Y}, over, seed=seed) for seed in range(8))
+    assert np.mean([assert_covers(surface, truth) for surface in surfaces]) > 0.8
 
 
 def test_training_sequences_bounds_and_predictions():
