@@ -70,6 +70,15 @@ def test_the_end_of_a_ridge_that_runs_into_a_bound(y):
     assert abs(np.mean([(one.log_z - truth) / one.se for one in results])) < 4 / 8**0.5
 
 
+def test_data_sets_whose_ridge_runs_into_a_bound_are_not_stacked():
+    ys = np.r_[np.linspace(1.0, 2.0, 30), 0.07, 0.08, 3 - 0.08]
+    found = bo.evidences(bounded_ridge, each={"y": ys})
+    assert (found.method[:30] == "stacked").mean() > 0.5
+    assert "stacked" not in found.method[30:]
+    truth = np.log(stats.norm.cdf(np.minimum(ys, 3 - ys) / np.hypot(0.005, 0.02 * 2**0.5)) / 3)
+    np.testing.assert_array_less(np.abs(found.log_z - truth), 4 * found.se)
+
+
 @pytest.mark.parametrize("seed", [1, 9, 23])
 def test_a_phase_with_a_minor_mode_at_the_other_end_of_its_range(seed):
     def model(y):

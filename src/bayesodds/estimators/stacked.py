@@ -10,6 +10,7 @@ from jax import Array
 
 from bayesodds.estimators.marginalised import MarginalProblem
 from bayesodds.estimators.problem import Problem
+from bayesodds.inference.coordinates.bound_bijector import bends, may_bend
 from bayesodds.inference.importance_sampling import adapt, sample
 from bayesodds.inference.many_targets import MOST_DRAWS, ManyTargets
 from bayesodds.inference.modes.effort import effort_for
@@ -36,6 +37,7 @@ from bayesodds.targets.target import Target
 
 _POOL, _SEEDS = 1024, 256
 _FIRST_DRAWS = 256  # a replicate
+_BENT = 30.0  # nats. A smaller bend at a bound hides less mass than a stacked estimate's error.
 _FAR, _WIDEST_DRAW = 8.0, 12.0  # standard deviations
 
 
@@ -122,6 +124,19 @@ class Stacked:
         )
         return stack.map(has_probes, 1, probes) & np.isfinite(np.hstack([heights, far])).all(axis=1)
 
+    def _is_bent(self, stack: Stack, fits: Gaussian) -> np.ndarray:
+        """Which data sets have a ridge that runs into a bound, and so need their own bijector."""
+        spreads, widths = (np.linalg.norm(m, axis=2) for m in (fits.factor, fits.unfactor.mT))
+        axes = np.flatnonzero(self._target.layout.by_coordinate("constrained"))
+        if not may_bend(spreads, 1 / widths, _BENT)[:, axes].any():
+            return np.zeros(len(stack), bool)
+
+        def heights(points: Floats) -> Floats:
+            return stack.map(log_joints, points.shape[1], (), points)
+
+        fit = fits.centre, fits.factor[:, axes] @ fits.factor.mT
+        return (np.hstack([bends(heights, *fit, axes, side) for side in (1, -1)]) > _BENT).any(1)
+
     def _starts(self, heights: Floats) -> Floats:
         """The pilot's mode, the highest prior draw, and arbitrary ones."""
         count = 10 if self._target.layout.mixes else 2
@@ -184,6 +199,7 @@ class Stacked:
         one_mode = (np.linalg.norm(standardise(fits, ends), axis=2) < 2 + np.sqrt(dim) / 2).all(1)
         extent = np.abs(fits.centre) + _WIDEST_DRAW * np.linalg.norm(fits.factor, axis=2)
         within = (extent < layout.by_coordinate("reach")).all(axis=1)
+        valid &= ~self._is_bent(stack, fits)
         if self._target.marginal:
             valid &= self._keeps_the_integral(stack, fits, heights)
             (lean, growth), spreads = self._skew, np.linalg.norm(fits.factor, axis=2)

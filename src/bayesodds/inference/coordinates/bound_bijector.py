@@ -9,19 +9,22 @@ of the posterior, too little for a pilot run to see. The coordinate t with
 is proportional to the distance itself, down to a soft wall that is narrower than the ridge.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from bayesodds.inference.modes.mode import Mode
 from bayesodds.inference.thresholds import NEGLIGIBLE_MODE
-from bayesodds.numerics.arrays import Vector, namespace
+from bayesodds.numerics.arrays import Points, Vector, namespace
 from bayesodds.numerics.low_rank import diagonal_rows
+from bayesodds.numerics.weights import Floats
 from bayesodds.targets.target import Target
 
 _DEPTH = 3.0  # of the probe, in logs of the distance to the bound
 _FOLLOWED = np.array([1.0, 0.45, 0.38, 0.32, 0.26, 0.2])  # a straight ridge follows (1 - e^-3) / 3
-_BENT = 8.0  # nats by which the tail must stand above the Laplace approximation's ridge
+_BENT = 3.0  # nats by which the tail must stand above the Laplace approximation's ridge
 _MOST_MODES = 2  # an interval can cut one in two. More would each need a coordinate of their own.
 _HEADROOM = 2.0  # logs above the mode, from which the coordinate is a log again
 
@@ -55,19 +58,39 @@ class BoundBijector(NamedTuple):
         )
 
 
-def _bent_axes(target: Target, mode: Mode, side: int) -> np.ndarray:
-    spreads, widths = mode.spreads, mode.widths
-    # What a normal in the distance itself would give, for the fall to the bound and for the bend.
+def may_bend(spreads: Floats, widths: Floats, least: float) -> np.ndarray:
+    """Whether a normal in the distance itself would reach the bound, and bend by so many nats."""
     fall, bend = spreads**-2 / 2, (_DEPTH - 1) ** 2 * (widths**-2 - spreads**-2) / 2
-    likely = (fall < 2 * NEGLIGIBLE_MODE) & (bend > _BENT)
-    axes = np.flatnonzero(likely & target.layout.by_coordinate("constrained"))
-    if not len(axes):
+    return (fall < 2 * NEGLIGIBLE_MODE) & (bend > least)
+
+
+def bends(
+    log_joints: Callable[[Points], Floats],
+    centres: Points,
+    covariances: Float[np.ndarray, "fit axis dim"],
+    axes: np.ndarray,
+    side: int,
+) -> Float[np.ndarray, "fit axis"]:
+    """Return the nats by which a tail that matters stands above each fit's ridge, near the bound.
+
+    `log_joints` takes points by (fit, point).
+    """
+    (count, dim), variances = centres.shape, covariances[:, np.arange(len(axes)), axes, None]
+    shares = np.where(diagonal_rows(np.ones(dim), axes) > 0, 1.0, _FOLLOWED[:, None, None])
+    moves = (-side * _DEPTH * shares * (covariances / variances)[:, None]).reshape(count, -1, dim)
+    heights = log_joints(centres[:, None] + np.pad(moves, ((0, 0), (1, 0), (0, 0))))
+    probes = heights[:, 1:].reshape(count, len(_FOLLOWED), -1)
+    bent = probes[:, 1:].max(axis=1)
+    with np.errstate(invalid="ignore"):
+        return np.where(bent > heights[:, :1] - NEGLIGIBLE_MODE, bent - probes[:, 0], 0.0)
+
+
+def _bent_axes(target: Target, mode: Mode, side: int) -> np.ndarray:
+    likely = may_bend(mode.spreads, mode.widths, _BENT) & target.layout.by_coordinate("constrained")
+    if not len(axes := np.flatnonzero(likely)):
         return axes
-    ridges = -side * _DEPTH * (mode.factor[axes] @ mode.factor.T) / spreads[axes, None] ** 2
-    own = diagonal_rows(np.ones(target.dim), axes) > 0
-    points = mode.centre + np.where(own, 1.0, _FOLLOWED[:, None, None]) * ridges
-    straight, *bent = target.log_joints(np.concatenate(points)).reshape(points.shape[:2])
-    return axes[np.max(bent, axis=0) > np.maximum(straight + _BENT, mode.peak - NEGLIGIBLE_MODE)]
+    fit = mode.centre[None], (mode.factor[axes] @ mode.factor.T)[None]
+    return axes[bends(lambda rows: target.log_joints(rows[0])[None], *fit, axes, side)[0] > _BENT]
 
 
 def find_bound_bijector(target: Target, modes: list[Mode], side: int) -> BoundBijector | None:
